@@ -1,0 +1,1 @@
+"""Couplings, guidance and projections for conditional flows."""

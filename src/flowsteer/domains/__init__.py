@@ -1,0 +1,1 @@
+"""Data, energies, decoding and scoring for each kind of problem."""

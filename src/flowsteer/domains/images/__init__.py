@@ -1,0 +1,1 @@
+"""Images, in pixels or in latents."""

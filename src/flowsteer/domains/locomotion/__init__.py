@@ -1,0 +1,1 @@
+"""Planning from offline MuJoCo locomotion data."""

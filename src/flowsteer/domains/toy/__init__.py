@@ -1,0 +1,1 @@
+"""Low-dimensional tasks with exact answers."""

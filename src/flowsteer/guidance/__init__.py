@@ -1,0 +1,1 @@
+"""Ways to steer a field. Positional parameters are a method's needs; keyword-only ones are its settings."""

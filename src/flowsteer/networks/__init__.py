@@ -1,0 +1,1 @@
+"""Networks, each rebuilt from keyword arguments that JSON can hold."""

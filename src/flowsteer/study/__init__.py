@@ -1,0 +1,1 @@
+"""What Snakemake calls: config, plan, stages, statistics, tables, figures and claims."""

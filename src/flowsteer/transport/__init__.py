@@ -1,0 +1,1 @@
+"""Exact assignment between two equally large point sets."""
