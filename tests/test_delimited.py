@@ -34,9 +34,9 @@ def test_header_is_matched_loosely_in_a_gzipped_file(tmp_path):
     assert read_table(path, columns=["cell_type"]).to_dict("list") == {"ID": ["007"], "cell_type": ["B"]}
 
 
-@pytest.mark.parametrize("header", [",type", "type"])
+@pytest.mark.parametrize("header", ["\ttype", "type"])
 def test_row_names_from_pandas_and_r(tmp_path, header):
-    table = table_of(tmp_path, f"{header}\nAAC,B\nAAG,T\n", ["type"])
+    table = table_of(tmp_path, f"{header}\nAAC\tB\nAAG\tT\n", ["type"])
     assert table.to_dict("list") == {"column 1": ["AAC", "AAG"], "type": ["B", "T"]}
 
 
