@@ -1,0 +1,74 @@
+"""Annotations of cells as class names: integers and booleans become text, and blanks and NaN are missing."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+
+import numpy as np
+
+from flowsteer.domains.cells.reading import blamed_on
+from flowsteer.domains.cells.reading_source import Column, Source, texts
+from flowsteer.errors import InputError, unknown
+
+MAX_LISTED_CLASSES = 500
+
+
+@dataclass
+class Annotation:
+    """`codes` index `names`, which are sorted and all in use. Code -1 is a missing value."""
+
+    codes: np.ndarray
+    names: list[str]
+    unused: list[str]
+
+
+def read_annotation(sources: list[Source], key: str, *, setting: str) -> Annotation:
+    """The column `key` of several files' cells, one after the other."""
+    parts = []
+    for source in sources:
+        if key not in source.columns:
+            hint = "" if source.columns else " Name a CSV or TSV of barcodes and labels with `labels:`."
+            raise InputError(f"{source.path}: {unknown(f'{setting} column', key, source.columns)}{hint}")
+        with blamed_on(source.path):
+            column = source.columns[key]()
+            if _is_measurement(column):
+                raise InputError(
+                    f"{source.path}: column {key!r} holds measurements, not classes. Set `{setting}` to one of: "
+                    f"{', '.join(candidate_labels(source)) or 'none'}."
+                )
+            parts.append((column.codes, _class_names(column.values)))
+    used = {names[code] for codes, names in parts for code in np.unique(codes[codes >= 0])} - {""}
+    ordered = sorted(used, key=_natural_order)
+    place = {name: code for code, name in enumerate(ordered)}
+    recoded = [np.array([*(place.get(name, -1) for name in names), -1])[codes] for codes, names in parts]
+    unused = {name for _, names in parts for name in names} - used - {""}
+    return Annotation(np.concatenate(recoded), ordered, sorted(unused, key=_natural_order))
+
+
+def candidate_labels(source: Source) -> dict[str, int]:
+    """The columns that could be labels, with their numbers of classes."""
+    candidates = {}
+    for key, read in source.columns.items():
+        with blamed_on(source.path):
+            column = read()
+            values = column.values[np.unique(column.codes[column.codes >= 0])]
+            if len(values) <= min(MAX_LISTED_CLASSES, len(column.codes) // 2) and not _is_measurement(column):
+                candidates[key] = len(set(_class_names(values)) - {""})
+    return {key: classes for key, classes in candidates.items() if classes}
+
+
+def _is_measurement(column: Column) -> bool:
+    values = column.values
+    return values.dtype.kind == "f" and bool((np.isfinite(values) & (values != np.rint(values))).any())
+
+
+def _class_names(values: np.ndarray) -> list[str]:
+    """Missing values become "". Integers that pandas stored as floats, to hold a NaN, lose their ".0"."""
+    names = [unicodedata.normalize("NFC", name).strip() for name in texts(values)]
+    if values.dtype.kind == "f":
+        names = [name.removesuffix(".0") for name in names]
+    return ["" if name.lower() == "nan" else name for name in names]
+
+
+def _natural_order(name: str) -> tuple[list[str | int], str]:
+    return [int(part) if i % 2 else part.casefold() for i, part in enumerate(re.split(r"(\d+)", name))], name

@@ -1,0 +1,69 @@
+"""Cell Ranger's output, from version 2 on: an .h5 file or a folder with matrix.mtx."""
+
+import gzip
+from pathlib import Path
+
+import h5py
+import numpy as np
+from scipy import sparse
+
+from flowsteer.domains.cells.reading_source import Matrix, Source, csr_on_disk, in_memory, subset, texts
+from flowsteer.errors import InputError
+
+EXPRESSION = "Gene Expression"
+
+
+def read_10x_h5(path: Path) -> Source:
+    with h5py.File(path) as file:
+        keys = [key for key, group in file.items() if isinstance(group, h5py.Group) and "barcodes" in group]
+        if not keys:
+            raise InputError(f"{path} is an HDF5 file, but neither an .h5ad nor a Cell Ranger count matrix.")
+        if len(keys) > 1:
+            raise InputError(f"{path} holds several genomes ({', '.join(keys)}). Save one of them as .h5ad.")
+        group = file[keys[0]]
+        genes = texts(group["features/name" if "features" in group else "gene_names"][:])
+        kinds = texts(group["features/feature_type"][:]) if "features" in group else [EXPRESSION] * len(genes)
+        width, height = map(int, group["shape"][:])
+        # Genes by cells in CSC is cells by genes in CSR.
+        return _source(path, csr_on_disk(path, keys[0], (height, width)), texts(group["barcodes"][:]), genes, kinds)
+
+
+def read_10x_mtx(path: Path) -> Source:
+    """`path` is the folder or the matrix file. The three files may share a prefix, as they do on GEO."""
+    from scipy.io import mminfo, mmread
+
+    found = [path] if path.is_file() else sorted([*path.glob("*matrix.mtx"), *path.glob("*matrix.mtx.gz")])
+    prefixes = {file.name.partition("matrix.mtx")[0] for file in found}
+    if len(prefixes) != 1:
+        listed = ", ".join(file.name for file in found) or "no matrix.mtx or matrix.mtx.gz"
+        raise InputError(f"{path} holds {listed}. Give the path of one matrix file, or of an .h5ad or .h5 file.")
+    file, prefix = found[0], prefixes.pop()
+    cells = [fields[0] for fields in _rows_beside(file, prefix, ["barcodes"])]
+    features = _rows_beside(file, prefix, ["features", "genes"])
+    width, height = mminfo(file)[:2]
+    matrix = in_memory(lambda: sparse.csr_array(mmread(file).T), (height, width))
+    genes = [fields[:2][-1] for fields in features]
+    return _source(path, matrix, cells, genes, [fields[2] if len(fields) > 2 else EXPRESSION for fields in features])
+
+
+def _rows_beside(matrix: Path, prefix: str, stems: list[str]) -> list[list[str]]:
+    names = [f"{prefix}{stem}.tsv{suffix}" for stem in stems for suffix in ("", ".gz")]
+    for path in map(matrix.with_name, names):
+        if path.is_file():
+            with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig") as stream:
+                return [line.strip().split("\t") for line in stream if line.strip()]
+    raise InputError(f"{matrix} needs one of these beside it: {', '.join(names)}.")
+
+
+def _source(path: Path, matrix: Matrix, cells: list[str], genes: list[str], kinds: list[str]) -> Source:
+    if matrix.shape != (len(cells), len(genes)):
+        raise InputError(
+            f"{path} has a matrix of {matrix.shape[1]} features by {matrix.shape[0]} barcodes, but lists "
+            f"{len(genes)} features and {len(cells)} barcodes. The lists take no header row."
+        )
+    expressed = np.array(kinds) == EXPRESSION
+    if not expressed.any():
+        raise InputError(f"{path} has no {EXPRESSION!r} features, only: {', '.join(sorted(set(kinds)))}.")
+    genes = [gene for gene, keep in zip(genes, expressed, strict=True) if keep]
+    matrix = matrix if expressed.all() else subset(matrix, genes=expressed)
+    return Source(path, "the matrix", matrix, cells, genes, genes, notes={"other_features": int((~expressed).sum())})
