@@ -1,0 +1,75 @@
+"""CFGen's deterministic autoencoder for counts (Palma et al., ICLR 2025), with a negative binomial likelihood.
+
+A gene's mean is softmax(decoder(z)) times the cell's total, and its variance is mean + mean^2 / inverse dispersion.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+
+class CountAutoencoder(nn.Module):
+    """It uses batch normalisation: train on at least two cells a batch, and call `eval()` before other use."""
+
+    def __init__(self, *, genes: int, hidden: Sequence[int] = (512, 256), latent: int = 50) -> None:
+        super().__init__()
+        widths = [genes, *hidden, latent]
+        if min(widths) < 1:
+            raise ValueError(f"genes, hidden and latent must be positive, not {genes}, {list(hidden)} and {latent}.")
+        self.encoder = _layers(widths)
+        self.decoder = _layers(widths[::-1])
+        self.log_inverse_dispersion = nn.Parameter(torch.randn(genes))
+
+    def encode(self, counts: Tensor) -> Tensor:
+        return self.encoder(torch.log1p(counts))
+
+    def decode(self, latent: Tensor, totals: Tensor) -> Tensor:
+        """The mean counts, (B, genes), of cells with the given (B,) totals."""
+        return self.decoder(latent).float().softmax(dim=1) * totals.reshape(-1, 1)
+
+    def forward(self, counts: Tensor) -> Tensor:
+        """The logits of each gene's share of a reconstructed cell."""
+        return self.decoder(self.encode(counts))
+
+
+def _layers(widths: list[int]) -> nn.Sequential:
+    layers: list[nn.Module] = []
+    for inputs, outputs in pairwise(widths[:-1]):
+        layers += [nn.Linear(inputs, outputs), nn.BatchNorm1d(outputs), nn.ELU()]
+    return nn.Sequential(*layers, nn.Linear(widths[-2], widths[-1]))
+
+
+def negative_binomial_loss(network: CountAutoencoder, counts: Tensor) -> Tensor:
+    """The negative log likelihood of a batch's reconstruction, summed over genes and averaged over cells.
+
+    With r the inverse dispersion and o = log(mean / r), a count x has
+    -log p = r softplus(o) + x softplus(-o) + lgamma(r) + lgamma(x + 1) - lgamma(x + r),
+    and all but the first term vanish at x = 0.
+    """
+    logits = network(counts).float()
+    log_r = getattr(network, "module", network).log_inverse_dispersion  # through DistributedDataParallel
+    log_totals = counts.sum(dim=1, keepdim=True).clamp_min(1e-20).log()
+    odds = logits.log_softmax(dim=1) + log_totals - log_r
+    r = log_r.exp()
+    everywhere = (nn.functional.softplus(odds).sum(dim=0) * r).sum()
+
+    entries = counts.reshape(-1).nonzero().squeeze(1)
+    genes = entries % counts.shape[1]
+    x = counts.reshape(-1)[entries]
+    # index_select, unlike plain indexing, has a backward pass that repeats exactly on several CPU threads.
+    at_counts = x * nn.functional.softplus(-odds.reshape(-1).index_select(0, entries)) + torch.lgamma(x + 1)
+    at_counts = at_counts + torch.lgamma(r).index_select(0, genes) - torch.lgamma(x + r.index_select(0, genes))
+    return (everywhere + at_counts.sum()) / len(counts)
+
+
+def draw_counts(mean: np.ndarray, inverse_dispersion: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Negative binomial counts, as a gamma mixture of Poissons, for (cells, genes) means and (genes,) dispersions."""
+    mean, inverse_dispersion = np.asarray(mean), np.asarray(inverse_dispersion, dtype=np.float64)
+    if not (np.isfinite(mean).all() and (mean >= 0).all()):
+        raise ValueError("The mean counts must be finite and not negative.")
+    if not (np.isfinite(inverse_dispersion).all() and (inverse_dispersion > 0).all()):
+        raise ValueError("The inverse dispersions must be finite and positive: exponentiate the network's logarithms.")
+    return rng.poisson(rng.standard_gamma(inverse_dispersion, size=mean.shape) * (mean / inverse_dispersion))
