@@ -1,0 +1,102 @@
+"""Bertsekas's auction on a float32 cost matrix, with a shortlist for each row.
+
+A free row takes the column of least cost + price, evicts its owner, and raises the price until the runner-up is
+better by `step`. Once all rows are matched, each is within `step` of its best column, so the total is within
+n * step of the optimum. Small steps alone would give long price wars: callers shrink the step phase by phase.
+
+Most bids do not read the whole row. A scan deals the columns into LANES classes and keeps the best of each, with the
+least value among all the others. Prices only rise, so that value stays a lower bound, and the shortlist serves until
+its own best exceeds it.
+"""
+
+import numpy as np
+from numba import njit
+
+from flowsteer.transport.lanes import LANES, add, first_at_most, gather, load, splat, store, two_least, where_less
+
+FREE = -1
+_ULP = np.float32(2.0**-23)
+
+
+class Auction:
+    """The state that phases share. `costs` has n rows, and is padded on the right to a multiple of LANES."""
+
+    def __init__(self, costs: np.ndarray, prices: np.ndarray) -> None:
+        n, width = costs.shape
+        self.costs = costs
+        self.prices = np.full(width, np.inf, np.float32)
+        self.prices[:n] = prices
+        self.partner = np.full(n, FREE, np.int64)
+        self.paid = np.zeros(n, np.float32)
+        self.bound = np.full(n, -np.inf, np.float32)
+        self.listed = np.zeros((n, LANES), np.uint16)
+        self.listed_costs = np.zeros((n, LANES), np.float32)
+        self.stats = np.zeros(2, np.int64)
+
+    def phase(self, step: float, leave: int = 0) -> float:
+        """Bid until at most `leave` rows are free, and return the mean cost of the rows' latest choices."""
+        state = self.costs, self.prices, self.partner, self.paid, self.bound, self.listed, self.listed_costs
+        return _phase(*state, np.float32(step), leave, self.stats)
+
+
+@njit(cache=True, nogil=True)
+def _phase(
+    costs: np.ndarray,
+    prices: np.ndarray,
+    partner: np.ndarray,
+    paid: np.ndarray,
+    bound: np.ndarray,
+    listed: np.ndarray,
+    listed_costs: np.ndarray,
+    step: np.float32,
+    leave: int,
+    stats: np.ndarray,
+) -> float:
+    n, width = costs.shape
+    owner = np.empty(n, np.int32)
+    queue = np.empty(n, np.int32)
+    starts = np.empty(LANES, np.int32)
+    for row in range(n):
+        owner[row] = FREE
+        queue[row] = row
+    head, tail, waiting = 0, 0, n
+    while waiting > leave:
+        row = queue[head]
+        head = head + 1 if head + 1 < n else 0
+        stats[0] += 1
+
+        values = add(load(listed_costs, row * LANES), gather(prices, listed, row * LANES))
+        best, second = two_least(values)
+        if best > bound[row]:
+            stats[1] += 1
+            values = others = splat(np.float32(np.inf))
+            where = splat(np.int32(0))
+            for start in range(0, width, LANES):
+                new = add(load(costs, row * width + start), load(prices, start))
+                loser = where_less(values, new, new, values)
+                others = where_less(others, loser, others, loser)
+                where = where_less(new, values, splat(np.int32(start)), where)
+                values = where_less(values, new, values, new)
+            store(starts, 0, where)
+            for lane in range(LANES):
+                listed[row, lane] = starts[lane] + lane
+                listed_costs[row, lane] = costs[row, listed[row, lane]]
+            bound[row] = two_least(others)[0]
+            best, second = two_least(values)
+
+        lane = first_at_most(values, splat(best))
+        column = listed[row, lane]
+        # The last term keeps the rise from being lost to rounding, which would loop for ever.
+        prices[column] += min(second, bound[row]) - best + max(step, _ULP * (abs(best) + abs(prices[column])))
+        partner[row], paid[row] = column, listed_costs[row, lane]
+        evicted, owner[column] = owner[column], row
+        if evicted == FREE:
+            waiting -= 1
+        else:
+            queue[tail] = evicted
+            tail = tail + 1 if tail + 1 < n else 0
+
+    total = 0.0
+    for row in range(n):
+        total += paid[row]
+    return total / n
