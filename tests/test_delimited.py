@@ -96,3 +96,8 @@ def test_number_spellings(tmp_path, values, expected):
 def test_doubtful_numbers_name_their_line(tmp_path, values):
     with pytest.raises(InputError, match=f"line 3: '{values[1]}'"):
         column_of(tmp_path, values)
+
+
+def test_a_row_of_totals_is_not_data(tmp_path):
+    with pytest.raises(InputError, match=r"line 4.*totals"):
+        numbers(table_of(tmp_path, "id,x\na,1\nb,2\nTotal,3\n"), "x")

@@ -92,6 +92,8 @@ def numbers(table: pd.DataFrame, column: str) -> np.ndarray:
     values = np.array([float(text.translate(marks)) for text in texts])
     if not np.isfinite(values).all():
         raise fault(int(np.isfinite(values).argmin()), "is too large.")
+    if len(values) and any(str(field).lower().rstrip(":") in ("total", "grand total") for field in table.iloc[-1]):
+        raise fault(-1, "is in a row of totals. Delete that row.")
     return values
 
 

@@ -64,7 +64,7 @@ def _is_measurement(column: Column) -> bool:
 
 def _class_names(values: np.ndarray) -> list[str]:
     """Missing values become "". Integers that pandas stored as floats, to hold a NaN, lose their ".0"."""
-    names = [unicodedata.normalize("NFC", name).strip() for name in texts(values)]
+    names = [" ".join(unicodedata.normalize("NFC", name).split()) for name in texts(values)]
     if values.dtype.kind == "f":
         names = [name.removesuffix(".0") for name in names]
     return ["" if name.lower() == "nan" else name for name in names]
