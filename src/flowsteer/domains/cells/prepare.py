@@ -77,7 +77,7 @@ def prepare(
     (folder / "summary.json").unlink(missing_ok=True)
     _write_splits(folder, found, members, np.array([name for source in sources for name in source.cells], object))
     write_json(folder / "genes.json", {"names": found.genes, "symbols": symbols})
-    summary = {"format": FORMAT, "label": label} | found.report() | selection
+    summary: dict[str, Any] = {"format": FORMAT, "label": label} | found.report() | selection
     summary["splits"] = {name: _describe_split(found, cells, groups) for name, cells in members.items()}
     write_json(folder / "summary.json", summary | _fit(folder, found, list(summary["classes"])))
 

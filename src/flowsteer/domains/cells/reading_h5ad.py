@@ -41,8 +41,9 @@ def read_h5ad(path: Path, *, layer: str | None, embedding: str | None) -> Source
             table = element[:-1] + "var" if element in ("raw/X", "raw.X") else "var"
             genes = _names(file, table)
             symbols = _symbols(file, table, genes)
-        columns = {name: partial(_read_column, path, name) for name in _column_names(file["obs"])}
-    return Source(path, element, matrix, cells, genes, symbols, embedding is None, columns, partial(_advice, path))
+        source = Source(path, element, matrix, cells, genes, symbols, embedding is None, advice=partial(_advice, path))
+        source.columns = {name: partial(_read_column, path, name) for name in _column_names(file["obs"])}
+    return source
 
 
 def _matrix_keys(file: h5py.File) -> dict[str, str]:
