@@ -1,0 +1,167 @@
+"""Reads a D4RL v2 file or a Minari data set into flat arrays of whole episodes, and names what is wrong with it."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from flowsteer.domains.locomotion.robots import EPISODE_STEPS, ROBOTS, Robot, find_robot
+from flowsteer.errors import InputError
+from flowsteer.files import read_json
+
+GENERATED = "generated"  # the `metadata/algorithm` of the files that this package writes
+MINARI_FILE = "main_data.hdf5"
+
+
+@dataclass(frozen=True)
+class Transitions:
+    """Episode i ends before row `ends[i]`: by a fall, by a time-out, or with neither, where the record breaks off."""
+
+    observations: np.ndarray
+    actions: np.ndarray
+    rewards: np.ndarray
+    ends: np.ndarray
+    fell: np.ndarray
+    timed_out: np.ndarray
+    layout: str
+    generated: bool = False
+    environment: str | None = None
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.ends, prepend=0)
+
+
+def read_transitions(path: Path | str) -> Transitions:
+    """`path` is an HDF5 file in either layout, or a Minari data set's folder."""
+    path = _locate(Path(path).expanduser())
+    try:
+        with h5py.File(path, "r") as file:
+            return _read_minari(file, path) if "episode_0" in file else _read_d4rl(file, path)
+    except OSError as error:
+        cause = "is truncated" if "truncated" in str(error) else "is not a readable HDF5 file"
+        raise InputError(f"{path} {cause}. Download or copy it again. ({error})") from error
+
+
+def _locate(path: Path) -> Path:
+    if not path.exists():
+        raise InputError(f"There is no file or folder at {path}.")
+    for candidate in (path, path / MINARI_FILE, path / "data" / MINARI_FILE):
+        if candidate.is_file():
+            return candidate
+    raise InputError(f"{path} has no data/{MINARI_FILE}. Give a D4RL file, or a Minari data set in its hdf5 format.")
+
+
+def _table(group: h5py.Group, key: str, where: str, *, rows: int | None = None) -> np.ndarray:
+    """A checked array of (rows, columns), with one column for rewards and flags."""
+    stored = group.get(key)
+    if stored is None:
+        raise InputError(f"{where} lacks the key {key!r}. It has: {', '.join(list(group)[:12]) or 'nothing'}.")
+    if not isinstance(stored, h5py.Dataset) or stored.dtype.kind not in "biuf" or stored.ndim not in (1, 2):
+        raise InputError(f"{where}: {key!r} must be an array of numbers with one row a step.")
+    if not stored.size:
+        raise InputError(f"{where}: {key!r} is empty.")
+    if rows is not None and len(stored) != rows:
+        raise InputError(f"{where}: {key!r} has {len(stored):,} rows, but its actions call for {rows:,}.")
+    values = stored[()].astype(np.float32, copy=False).reshape(len(stored), -1)
+    if len(bad := np.flatnonzero(~np.isfinite(values).all(axis=1))):
+        raise InputError(f"{where}: {key!r} holds NaN or infinity, first in row {bad[0]}. Remove those episodes.")
+    return values
+
+
+def _column(group: h5py.Group, key: str, where: str, *, rows: int) -> np.ndarray:
+    values = _table(group, key, where, rows=rows)
+    if values.shape[1] != 1:
+        raise InputError(f"{where}: {key!r} must hold one number a step, not {values.shape[1]}.")
+    return values[:, 0]
+
+
+def _read_d4rl(file: h5py.File, path: Path) -> Transitions:
+    where = str(path)
+    actions = _table(file, "actions", where)
+    rows = len(actions)
+    observations = _table(file, "observations", where, rows=rows)
+    rewards = _column(file, "rewards", where, rows=rows)
+    terminals = _column(file, "terminals", where, rows=rows) != 0
+    breaks = np.arange(rows) == rows - 1
+    if "next_observations" in file:
+        # Where two records were joined, the first may stop within an episode, with no flag to show it.
+        following = _table(file, "next_observations", where, rows=rows)
+        if following.shape != observations.shape:
+            raise InputError(f"{where}: 'next_observations' has shape {following.shape}, not {observations.shape}.")
+        following[:-1] -= observations[1:]
+        breaks |= np.abs(following, out=following).max(axis=1) > 1e-3
+    if "timeouts" in file:
+        timeouts = _column(file, "timeouts", where, rows=rows) != 0
+    else:
+        timeouts = _timeouts_by_count(terminals | breaks)
+    last = np.flatnonzero(terminals | timeouts | breaks)
+    algorithm = file.get("metadata/algorithm")
+    generated = isinstance(algorithm, h5py.Dataset) and np.array_equal(algorithm[()], GENERATED.encode())
+    fell = terminals[last]
+    return Transitions(observations, actions, rewards, last + 1, fell, timeouts[last] & ~fell, "d4rl", generated)
+
+
+def _timeouts_by_count(ended: np.ndarray) -> np.ndarray:
+    """For a file without the flag: an episode times out at the environment's step limit."""
+    rows = np.arange(len(ended))
+    starts = np.maximum.accumulate(np.where(np.roll(ended, 1), rows, 0))
+    return (rows - starts + 1) % EPISODE_STEPS == 0
+
+
+def _read_minari(file: h5py.File, path: Path) -> Transitions:
+    episodes = []
+    for index in range(len(file)):
+        group, where = file.get(f"episode_{index}"), f"{path}, episode {index}"
+        if not isinstance(group, h5py.Group):
+            raise InputError(f"{path} has {len(file)} entries, but no episode_{index}.")
+        actions = _table(group, "actions", where)
+        rows = len(actions)
+        observations = _table(group, "observations", where, rows=rows + 1)[:-1]
+        rewards, fell, cut = (
+            _column(group, key, where, rows=rows) for key in ("rewards", "terminations", "truncations")
+        )
+        episodes.append((observations, actions, rewards, fell[-1:] != 0, cut[-1:] != 0))
+    if len({(observed.shape[1], acted.shape[1]) for observed, acted, *_ in episodes}) > 1:
+        raise InputError(f"{path}: the episodes differ in the size of their observations or actions.")
+    observations, actions, rewards, fell, cut = map(np.concatenate, zip(*episodes, strict=True))
+    ends = np.cumsum([len(episode[0]) for episode in episodes])
+    environment = _minari_environment(path.with_name("metadata.json"))
+    return Transitions(observations, actions, rewards, ends, fell, cut & ~fell, "minari", environment=environment)
+
+
+def _minari_environment(metadata: Path) -> str | None:
+    try:
+        specification = read_json(metadata).get("env_spec") if metadata.is_file() else None
+        return json.loads(specification)["id"] if specification else None
+    except (ValueError, KeyError) as error:
+        raise InputError(f"{metadata} is damaged. Download or copy it again. ({error})") from error
+
+
+def mismatch(data: Transitions, robot: Robot) -> str | None:
+    """Why the data cannot be this robot's, or None if it can."""
+    if data.environment and data.environment.split("-")[0].lower() != robot.name:
+        return f"it was recorded in {data.environment}"
+    found, needed = (data.observations.shape[1], data.actions.shape[1]), (robot.observation_size, robot.action_size)
+    if found != needed:
+        return f"its observations and actions have the sizes {found}, not {needed}"
+    # Walker2d and HalfCheetah have equal sizes, but the first observation, the torso's height, tells them apart.
+    height, (low, high) = np.median(data.observations[:, 0]), robot.heights
+    if not low < height < high:
+        return f"its median torso height is {height:.2f}, not between {low} and {high} (observations must be raw)"
+    return None
+
+
+def identify(data: Transitions) -> Robot | None:
+    return next((robot for robot in ROBOTS.values() if mismatch(data, robot) is None), None)
+
+
+def check_robot(data: Transitions, name: str, path: Path | str) -> Robot:
+    robot = find_robot(name)
+    if reason := mismatch(data, robot):
+        other = identify(data)
+        hint = f"It looks like {other.name}: name that robot, or give another file." if other else "Give another file."
+        raise InputError(f"{path} does not fit {robot.environment}: {reason}. {hint}")
+    return robot

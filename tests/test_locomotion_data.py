@@ -1,0 +1,193 @@
+import json
+import subprocess
+import sys
+
+import h5py
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from flowsteer.domains.locomotion.preparation import prepare
+from flowsteer.domains.locomotion.robots import ROBOTS
+from flowsteer.domains.locomotion.summary import inspect
+from flowsteer.domains.locomotion.tasks import TASKS
+from flowsteer.domains.locomotion.windows import Windows
+from flowsteer.errors import InputError
+
+
+def arrays(episodes, robot="hopper", height=1.25):
+    """D4RL's arrays for (length, ending) pairs. Observations 1 and 2 are the row's number and the episode's."""
+    random, body = np.random.default_rng(0), ROBOTS[robot]
+    lengths = [length for length, _ in episodes]
+    rows, last = sum(lengths), np.cumsum(lengths) - 1
+    observations = random.normal(size=(rows, body.observation_size)).astype(np.float32)
+    observations[:, :3] = np.c_[np.full(rows, height), np.arange(rows), np.repeat(range(len(lengths)), lengths)]
+    following = np.roll(observations, -1, axis=0)
+    following[last] += 1
+    return {
+        "observations": observations,
+        "next_observations": following,
+        "actions": random.uniform(-1, 1, (rows, body.action_size)).astype(np.float32),
+        "rewards": random.uniform(0, 3, rows).astype(np.float32),
+    } | {
+        key: np.isin(np.arange(rows), last[[ending == key for _, ending in episodes]])
+        for key in ("terminals", "timeouts")
+    }
+
+
+def write(path, content):
+    with h5py.File(path, "w") as file:
+        file.update({key: value for key, value in content.items() if value is not None})
+    return path
+
+
+def write_minari(folder, content, ends, environment):
+    (folder / "data").mkdir(parents=True)
+    (folder / "data/metadata.json").write_text(json.dumps({"env_spec": json.dumps({"id": environment})}))
+    names = {"actions": "actions", "rewards": "rewards", "terminations": "terminals", "truncations": "timeouts"}
+    episodes = {}
+    for index, rows in enumerate(np.split(np.arange(ends[-1]), ends[:-1])):
+        episodes |= {f"episode_{index}/{theirs}": content[ours][rows] for theirs, ours in names.items()}
+        observed = np.vstack([content["observations"][rows], content["next_observations"][rows[-1]]])
+        episodes[f"episode_{index}/observations"] = observed.astype(np.float64)
+    write(folder / "data/main_data.hdf5", episodes)
+    return folder
+
+
+THREE_ENDINGS = [(12, "terminals"), (20, "timeouts"), (9, None)]
+
+
+@settings(max_examples=25, derandomize=True, deadline=None)
+@given(
+    episodes=st.lists(st.tuples(st.integers(1, 9), st.sampled_from(["terminals", "timeouts", None])), max_size=5),
+    horizon=st.integers(1, 6),
+)
+def test_windows_and_returns_match_brute_force(tmp_path_factory, episodes, horizon):
+    folder, episodes = tmp_path_factory.mktemp("data"), [(6, "timeouts"), *episodes]
+    content = arrays(episodes)
+    prepare(folder, robot="hopper", path=write(folder / "d.hdf5", content), horizon=horizon, discount=0.75)
+    rows, expected, first = np.c_[content["actions"], content["observations"]], [], 0
+    for number, (length, ending) in enumerate(episodes):
+        rewards = content["rewards"][first : first + length]
+        endless = np.r_[rewards, np.full(100, 0 if ending == "terminals" else rewards[-4:].mean())]
+        for step in range(length - horizon + 1):
+            value = sum(reward * 0.75**delay for delay, reward in enumerate(endless[step:]))
+            expected.append((rows[first + step :][:horizon], value, number))
+        first += length
+    windows, values, numbers = map(np.array, zip(*expected, strict=True))
+    data = Windows(folder)
+    everything = np.arange(len(data))
+    np.testing.assert_allclose(data.windows(everything) * data.std + data.mean, windows, atol=1e-4)
+    np.testing.assert_allclose(data.returns(everything), values, rtol=1e-5)
+    np.testing.assert_array_equal(data.episodes(everything), numbers)
+
+
+def test_a_timeout_does_not_look_like_a_fall(tmp_path):
+    content = arrays(THREE_ENDINGS) | {"rewards": np.ones(41), "next_observations": None}
+    prepare(tmp_path, robot="hopper", path=write(tmp_path / "d.hdf5", content), horizon=1)
+    returns = Windows(tmp_path).returns(range(41))
+    np.testing.assert_allclose(returns[:12], (1 - 0.99 ** np.arange(12, 0, -1)) / 0.01, rtol=1e-5)
+    np.testing.assert_allclose(returns[12:], 100, rtol=1e-5)
+
+
+def test_rows_are_standardised_and_the_planner_can_undo_it(tmp_path):
+    content = arrays(THREE_ENDINGS)
+    prepare(tmp_path, robot="Hopper", path=write(tmp_path / "d.hdf5", content), horizon=1)
+    data = Windows(tmp_path)
+    rows = data.windows(range(41))[:, 0]
+    assert data.shape == (1, 14) and rows.dtype == np.float32
+    np.testing.assert_allclose(rows.mean(axis=0), 0, atol=1e-5)
+    np.testing.assert_allclose(rows.std(axis=0), np.arange(14) != 3, atol=1e-5)  # the height is constant
+    np.testing.assert_allclose(data.actions(rows), content["actions"], atol=1e-6)
+    np.testing.assert_allclose(data.normalise_observations(content["observations"]), rows[:, 3:], atol=1e-6)
+
+
+def test_inspect_scores_finished_episodes_without_torch(tmp_path):
+    path = write(tmp_path / "d.hdf5", arrays(THREE_ENDINGS) | {"rewards": np.full((41, 1), 2.0)})
+    script = (
+        "import json, sys; from flowsteer.domains.locomotion.summary import inspect;"
+        "print(json.dumps([inspect(sys.argv[1]), 'torch' in sys.modules]))"
+    )
+    summary, imported_torch = json.loads(subprocess.check_output([sys.executable, "-c", script, path]))
+    assert not imported_torch and not summary["generated"]
+    assert [summary[key] for key in ("robot", "falls", "timeouts", "unfinished")] == ["hopper", 1, 1, 1]
+    assert summary["mean_score"] == pytest.approx(100 * (32 + 20.272305) / (3234.3 + 20.272305))
+    assert summary["mean_score_by_step"] == pytest.approx(ROBOTS["hopper"].score((12 * 24 + 20 * 40) / 32))
+
+
+def test_without_the_timeout_flag_episodes_end_at_the_step_limit(tmp_path):
+    content = arrays([(30, "terminals"), (1000, "timeouts"), (1000, "timeouts"), (5, None)])
+    bare = content | {"timeouts": None, "next_observations": None}
+    assert inspect(write(tmp_path / "bare.hdf5", bare)) == inspect(write(tmp_path / "full.hdf5", content))
+
+
+def test_minari_gives_the_same_windows_as_d4rl(tmp_path):
+    content = arrays([(4, "terminals"), (5, "timeouts")] * 6)  # episode_10 sorts before episode_2
+    minari = write_minari(tmp_path / "set-v0", content, np.cumsum([4, 5] * 6), "Hopper-v5")
+    summary = prepare(tmp_path / "a", robot="hopper", path=minari, horizon=3)
+    prepare(tmp_path / "b", robot="hopper", path=write(tmp_path / "d.hdf5", content), horizon=3)
+    for name in ("rows.npy", "starts.npy", "returns.npy"):
+        np.testing.assert_array_equal(np.load(tmp_path / "a" / name), np.load(tmp_path / "b" / name))
+    assert "Hopper-v5" in summary["warnings"][0]
+    assert inspect(minari / "data/main_data.hdf5") == inspect(minari)
+    with pytest.raises(InputError, match="recorded in Hopper-v5"):
+        inspect(minari, robot="walker2d")
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"rewards": None}, "lacks the key 'rewards'"),
+        ({"rewards": np.ones(40)}, "'rewards' has 40 rows"),
+        ({"rewards": np.ones((41, 2))}, "one number a step"),
+        ({"rewards": np.r_[np.ones(7), np.nan, np.ones(33)]}, "'rewards' holds NaN or infinity, first in row 7"),
+        ({"actions": np.ones((0, 3))}, "'actions' is empty"),
+        ({"actions": "left"}, "array of numbers"),
+        (arrays(THREE_ENDINGS, "walker2d"), r"sizes \(17, 6\).*looks like walker2d"),
+        (arrays(THREE_ENDINGS, height=0.0), "must be raw"),
+        (arrays([(3, "terminals")]), "longest episode has 3 steps"),
+    ],
+)
+def test_faults_in_a_file_are_named(tmp_path, change, cause):
+    path = write(tmp_path / "d.hdf5", arrays(THREE_ENDINGS) | change)
+    with pytest.raises(InputError, match=cause):
+        prepare(tmp_path / "out", robot="hopper", path=path, horizon=4)
+    assert not (tmp_path / "out").exists()
+
+
+def test_robots_of_equal_size_are_told_apart(tmp_path):
+    path = write(tmp_path / "d.hdf5", arrays(THREE_ENDINGS, "halfcheetah", height=-0.1))
+    with pytest.raises(InputError, match="looks like halfcheetah"):
+        prepare(tmp_path, robot="walker2d", path=path, horizon=4)
+
+
+def test_unreadable_files_are_named(tmp_path):
+    path = write(tmp_path / "d.hdf5", arrays(THREE_ENDINGS))
+    for content, cause in [(path.read_bytes()[:-500], "is truncated"), (b"<html>403</html>", "not a readable HDF5")]:
+        path.write_bytes(content)
+        with pytest.raises(InputError, match=cause):
+            inspect(path)
+    for path, cause in [(tmp_path / "absent.hdf5", "no file or folder"), (tmp_path, "has no data/main_data")]:
+        with pytest.raises(InputError, match=cause):
+            inspect(path)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({}, "exactly one"),
+        ({"path": "d.hdf5", "generate": {}}, "exactly one"),
+        ({"path": "d.hdf5", "discount": 1.0}, "discount"),
+        ({"generate": {"transition": 5}}, "Did you mean 'transitions'"),
+        ({"generate": {"transitions": 5, "policies": [9]}}, "must list snapshots"),
+    ],
+)
+def test_bad_settings_are_named(tmp_path, options, cause):
+    with pytest.raises(InputError, match=cause):
+        prepare(tmp_path, robot="hopper", horizon=4, **options)
+
+
+def test_task_files_follow_d4rl_naming():
+    assert len({task.url for task in TASKS.values()}) == 9
+    assert TASKS["hopper-medium-replay-v2"].url.endswith("/gym_mujoco_v2/hopper_medium_replay-v2.hdf5")
