@@ -58,7 +58,7 @@ def frechet_distance(a: Gaussian, b: Gaussian) -> float:
 def read_adm_statistics(path: str | Path) -> Gaussian:
     """`mu` and `sigma` of an ADM reference batch. They cover the whole data set, unlike the images beside them."""
     try:
-        with np.lib.npyio.NpzFile(Path(path).expanduser()) as archive:
+        with Path(path).expanduser().open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
             mean, covariance = (torch.from_numpy(archive[key].astype(np.float64)) for key in ("mu", "sigma"))
     except (OSError, ValueError, KeyError, zipfile.BadZipFile) as error:
         raise InputError(f"{path} is not a whole .npz file with the arrays mu and sigma ({error}).") from error
