@@ -92,15 +92,16 @@ def test_the_training_script_writes_policies(tmp_path):
     assert np.shape(snapshot["weights"]) == (3, 11) and np.any(snapshot["weights"])
 
 
-POSES = np.array([[0, 1.25, 0, 0, 0, 0], [0, 1.0, 0.8, -1, -1, 0]])
+POSES = np.array([[0, 1.25, 0, 0, 0, 0], [12, 1.0, 0.8, -1, -1, 0]])
 
 
-def test_frames_show_the_poses(recwarn):
+def test_frames_follow_the_robot(recwarn):
     frames = render_frames("hopper", POSES, size=48)
     if frames is None:
         pytest.skip(str(recwarn.pop(UserWarning).message))
     assert frames.shape == (2, 48, 48, 3) and frames.dtype == np.uint8
-    assert (frames[0] != frames[1]).any()
+    brown = frames[..., 0].astype(int) - frames[..., 2] > 40  # only the robot is
+    assert brown.any(axis=(1, 2)).all() and (brown[0] != brown[1]).any()
 
 
 def test_without_a_driver_there_are_no_frames(monkeypatch):

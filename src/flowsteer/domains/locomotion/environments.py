@@ -44,10 +44,11 @@ def make_environment(robot: Robot, render_size: int | None = None) -> Any:
     if mujoco.get_mju_user_warning() is None:
         mujoco.set_mju_user_warning(_log_warning)
     gymnasium = require("gymnasium", extra="locomotion")
-    view = {"render_mode": "rgb_array", "width": render_size, "height": render_size} if render_size else {}
+    # Unless the tracking camera is named, recent versions of Gymnasium let the robot run out of the picture.
+    view = {"render_mode": "rgb_array", "camera_name": "track", "width": render_size, "height": render_size}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", message=".*is out of date")
-        return gymnasium.make(robot.environment, **view).unwrapped
+        return gymnasium.make(robot.environment, **(view if render_size else {})).unwrapped
 
 
 @contextmanager
