@@ -30,7 +30,7 @@ class Search:
 
 SEARCHES = {
     "hopper": Search(steps=900_000, episode_steps=600, directions=8, kept=4, step_size=0.015, noise=0.025),
-    "halfcheetah": Search(steps=1_200_000, episode_steps=150, directions=12, kept=4, step_size=0.02, noise=0.03),
+    "halfcheetah": Search(steps=900_000, episode_steps=400, directions=6, kept=3, step_size=0.012, noise=0.03),
     "walker2d": Search(steps=1_800_000, episode_steps=500, directions=16, kept=8, step_size=0.025, noise=0.025),
 }
 CHECKPOINTS = 24
