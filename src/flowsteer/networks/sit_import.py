@@ -75,7 +75,7 @@ def _read(path: Path) -> dict[str, Tensor]:
     for name, needed in (("path_type", "Linear"), ("prediction", "velocity")):
         if (found := getattr(content.get("args"), name, needed)) != needed:
             raise InputError(f"{path} was trained with {name} {found!r}, but only SiT's {needed!r} can be imported.")
-    weights = content.get("ema", content.get("model", content))
+    weights = content.get("ema") or content.get("model") or content
     return {key.removeprefix("module."): value for key, value in weights.items() if isinstance(value, Tensor)}
 
 
