@@ -1,1 +1,30 @@
-"""Couplings, guidance and projections for conditional flows."""
+"""Couplings, guidance and projections for conditional flows. Names load on first use, so this imports no torch."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from flowsteer.energy import Energy
+    from flowsteer.metrics.wasserstein import wasserstein2
+    from flowsteer.projection import project, projected
+    from flowsteer.sampling import sample
+    from flowsteer.transport.assignment import assign
+    from flowsteer.weights import load_network
+
+__all__ = ["Energy", "assign", "load_network", "project", "projected", "sample", "wasserstein2"]
+
+_HOMES = {
+    "Energy": "energy",
+    "assign": "transport.assignment",
+    "load_network": "weights",
+    "project": "projection",
+    "projected": "projection",
+    "sample": "sampling",
+    "wasserstein2": "metrics.wasserstein",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'flowsteer' has no attribute {name!r}")
+    return getattr(import_module(f"flowsteer.{_HOMES[name]}"), name)

@@ -23,6 +23,13 @@ class CountAutoencoder(nn.Module):
         self.decoder = _layers(widths[::-1])
         self.log_inverse_dispersion = nn.Parameter(torch.randn(genes))
 
+    @torch.no_grad()
+    def start_from(self, shares: Tensor) -> None:
+        """Make the untrained decoder give these shares of a cell's total, with mild overdispersion."""
+        self.decoder[-1].bias.copy_(shares.log())  # type: ignore[operator]
+        self.decoder[-1].weight.mul_(0.1)  # type: ignore[operator]
+        self.log_inverse_dispersion.fill_(1.0)
+
     def encode(self, counts: Tensor) -> Tensor:
         return self.encoder(torch.log1p(counts))
 
@@ -50,7 +57,7 @@ def negative_binomial_loss(network: CountAutoencoder, counts: Tensor) -> Tensor:
     and all but the first term vanish at x = 0.
     """
     logits = network(counts).float()
-    log_r = getattr(network, "module", network).log_inverse_dispersion  # through DistributedDataParallel
+    log_r = network.log_inverse_dispersion
     log_totals = counts.sum(dim=1, keepdim=True).clamp_min(1e-20).log()
     odds = logits.log_softmax(dim=1) + log_totals - log_r
     r = log_r.exp()

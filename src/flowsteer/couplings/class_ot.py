@@ -1,0 +1,57 @@
+"""Condition-aware OT: noise i inherits condition i, and a pair costs |x0 - x1|^2 + beta |c0 - c1|^2.
+
+Source: C2OT (Cheng and Schwing, 2025); Global Transport, equation 5.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+from flowsteer.fields import flat
+from flowsteer.transport.assignment import assign
+
+
+def class_ot(
+    noise: Tensor, data: Tensor, condition: Tensor, *, weight: float | None = None, share: float = 0.05
+) -> Tensor:
+    """`condition` holds labels, of shape (B,), or vectors, of shape (B, E).
+
+    Args:
+        weight: beta, in units of the mean squared distance. By default no pair crosses classes, and for vectors beta is
+            searched for.
+        share: the share of all pairs that the search leaves competitive with the independent one.
+    """
+    if condition.ndim == 1 and weight is None:
+        return _within_classes(noise, data, condition)
+    if condition.ndim == 1:
+        condition = torch.nn.functional.one_hot(condition.unique(return_inverse=True)[1])
+    noise, data, condition = flat(noise).double(), flat(data).double(), condition.double()
+    distance = torch.cdist(noise, data).square_()
+    beta = search_weight(distance, condition, share) if weight is None else weight * float(distance.mean())
+    tag = math.sqrt(beta) * condition
+    return assign(torch.cat([noise, tag], 1), torch.cat([data, tag], 1))
+
+
+def search_weight(distance: Tensor, condition: Tensor, share: float) -> float:
+    """The beta at which `share` of the pairs (i, j) have M_ij + beta C_ij <= M_jj.
+
+    Each pair drops out at its own beta, so the answer is an order statistic and needs no bisection.
+    """
+    mismatch = torch.cdist(condition, condition).square_()
+    saving = distance.diagonal() - distance
+    differs = mismatch > 1e-9 * mismatch.max()
+    always = int((~differs & (saving >= 0)).sum())
+    thresholds = (saving / mismatch)[differs & (saving > 0)]
+    wanted = max(1, round(share * distance.numel()) - always)
+    if wanted > len(thresholds):
+        return 0.0
+    return float(thresholds.kthvalue(len(thresholds) - wanted + 1).values)
+
+
+def _within_classes(noise: Tensor, data: Tensor, labels: Tensor) -> Tensor:
+    permutation = torch.arange(len(labels), device=noise.device)
+    for members in labels.argsort(stable=True).split(labels.unique(return_counts=True)[1].tolist()):
+        if len(members) > 1:
+            permutation[members] = members[assign(noise[members], data[members])]
+    return permutation

@@ -1,0 +1,13 @@
+"""Semi-discrete OT: fresh noise x chooses its datum, argmax_j psi_j + <x, y_j>, from the whole training set.
+
+psi is fitted once so that every datum is chosen equally often. Source: Mousavi-Hosseini et al. (2025).
+"""
+
+from torch import Tensor
+
+from flowsteer.transport.potential import Potential
+
+
+def semidiscrete_ot(noise: Tensor, potential: Potential) -> Tensor:
+    """Unlike the minibatch couplings, this returns rows of the training set. A row brings its label."""
+    return potential.choose(noise)

@@ -1,0 +1,55 @@
+"""An energy J defines the target p(x) exp(-J(x)) and the Lyapunov function V = max(J - floor, 0)."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Energy:
+    """J per sample.
+
+    Args:
+        function: maps x of shape (B, ...) to J of shape (B,).
+        floor: the least value worth reaching; a number, or one a sample.
+        gradient: a closed form of grad J, where autograd is slower or cannot follow `function`.
+        table: needed only where J differs by sample (each has its own label or measurement). It maps candidates of
+            shape (1 or B, K, ...) to every sample's J of them, of shape (B, K).
+
+    >>> Energy(lambda x: x.square().sum(1)).value_and_gradient(torch.tensor([[1.0, 2.0]]))
+    (tensor([5.]), tensor([[2., 4.]]))
+    """
+
+    function: Callable[[Tensor], Tensor]
+    floor: float | Tensor = 0.0
+    gradient: Callable[[Tensor], Tensor] | None = None
+    table: Callable[[Tensor], Tensor] | None = None
+
+    def __call__(self, x: Tensor) -> Tensor:
+        value = self.function(x)
+        if value.shape != x.shape[:1]:
+            raise ValueError(f"An energy gives one value a sample, shape ({len(x)},), not {tuple(value.shape)}.")
+        return value
+
+    def value_and_gradient(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        if self.gradient is not None:
+            return self(x), self.gradient(x)
+        with torch.enable_grad():
+            x = x.detach().requires_grad_()
+            value = self(x)
+            if not value.requires_grad:
+                raise ValueError("Autograd cannot differentiate this energy. Write it in torch, or give `gradient`.")
+            (gradient,) = torch.autograd.grad(value.sum(), x)
+        return value.detach(), gradient
+
+    def of_candidates(self, candidates: Tensor) -> Tensor:
+        """J of K candidates a sample, or of K that all samples share: (1 or B, K, ...) to (1 or B, K)."""
+        if self.table is not None:
+            return self.table(candidates)
+        return self(candidates.flatten(0, 1)).view(candidates.shape[:2])
+
+    def above_floor(self, value: Tensor) -> Tensor:
+        """V, given J."""
+        return (value - self.floor).clamp_min(0)

@@ -1,0 +1,42 @@
+"""Adaptive projected guidance, on the predicted data P = x + (1 - t) v. Source: Sadat et al. (2025).
+
+D = P_c - P_u gathers momentum, is cut to a largest norm, and keeps only `eta` of its part along P_c.
+The result is P_c + (w - 1) D, turned back into a velocity.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+from flowsteer.fields import Field, dot, end_point
+
+
+def apg(
+    field: Field,
+    unconditional: Field,
+    *,
+    w: float = 2.0,
+    eta: float = 0.0,
+    largest_rms: float = 0.25,
+    momentum: float = 0.0,
+) -> Field:
+    """`largest_rms` bounds D per coordinate, so it suits any dimension. Momentum carries over calls and resets at t = 0."""
+    if w == 1:
+        return field
+    carried: Tensor | float = 0.0
+
+    def guided(x: Tensor, t: Tensor) -> Tensor:
+        nonlocal carried
+        conditional = field(x, t)
+        left = (1 - t).clamp_min(1e-4)
+        difference = left * (conditional - unconditional(x, t))
+        if momentum:
+            carried = difference = difference + (momentum * carried if t > 0 else 0)
+        largest = largest_rms * math.sqrt(x[0].numel())
+        difference = difference * torch.clamp_max(largest / (dot(difference, difference).sqrt() + 1e-12), 1)
+        predicted = end_point(x, t, conditional)
+        along = dot(difference, predicted) / (dot(predicted, predicted) + 1e-12) * predicted
+        return conditional + (w - 1) * (difference - (1 - eta) * along) / left
+
+    return guided

@@ -1,0 +1,18 @@
+"""The deliberately misdirected baseline of Lyapunov Guidance: `mc` towards a wrong energy.
+
+It is no method to use. It shows how much a projection, which sees the right energy, can repair.
+"""
+
+from collections.abc import Callable
+
+from flowsteer.energy import Energy
+from flowsteer.fields import Field
+from flowsteer.guidance.mc import mc
+from flowsteer.sources import Source
+from flowsteer.support import Support
+
+
+def contrastive(
+    field: Field, decoy: Energy, source: Source, support: Callable[[int], Support], *, points: int = 1024
+) -> Field:
+    return mc(field, decoy, source, support, points=points)

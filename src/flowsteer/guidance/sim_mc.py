@@ -1,0 +1,40 @@
+"""sim-MC: c = scale s(t) sum_j softmax(-J(x^ + e_j))_j e_j / (1 - t + eps), with e_j ~ N(0, std^2) around x^.
+
+It needs values of J only. Source: Feng et al. (2025).
+"""
+
+import torch
+from torch import Tensor
+
+from flowsteer.energy import Energy
+from flowsteer.fields import Field, end_point
+from flowsteer.guidance.schedules import strength
+from flowsteer.randomness import generator
+
+VALUES_AT_ONCE = 1 << 22
+
+
+def sim_mc(
+    field: Field,
+    energy: Energy,
+    seed: int,
+    *,
+    scale: float = 1.0,
+    schedule: str = "linear",
+    draws: int = 100,
+    std: float = 0.5,
+    eps: float = 0.01,
+) -> Field:
+    gain = strength(scale, schedule)
+
+    def guided(x: Tensor, t: Tensor) -> Tensor:
+        velocity = field(x, t)
+        predicted = end_point(x, t, velocity)[:, None]
+        # All samples share a step's offsets, so none depends on its batch. Opposite pairs make their mean exactly 0.
+        half = torch.randn((draws + 1) // 2, *x.shape[1:], generator=generator("sim_mc", seed, round(float(t), 6)))
+        offsets = std * torch.cat([half, -half]).to(x)
+        parts = offsets.split(max(1, VALUES_AT_ONCE // x.numel()))
+        energies = torch.cat([energy.of_candidates(predicted + part) for part in parts], 1)
+        return velocity + gain(t) / (1 - t + eps) * torch.tensordot(torch.softmax(-energies, 1), offsets, 1)
+
+    return guided

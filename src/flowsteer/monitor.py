@@ -1,0 +1,62 @@
+"""Checks, step by step, whether V does what a projection promises."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from flowsteer.cost import clock
+from flowsteer.fields import dot, flat
+from flowsteer.projection import Descent
+
+ROUNDING = 1e-4
+HELD_VALUES = 1 << 24
+
+
+@dataclass
+class Monitor:
+    """Counts steps where the rate was limited, where the velocity broke the variant's inequality, and where V rose.
+
+    Steps are held back and judged in bulk, on a separate clock, so that watching is not charged to the method.
+    """
+
+    descent: Descent
+    variant: str
+    totals: Counter[str] = field(default_factory=Counter)
+    seconds: float = 0.0
+    _held: list[tuple[Tensor, Tensor, Tensor]] = field(default_factory=list)
+    _previous: Tensor | None = None
+
+    def observe(self, x: Tensor, t: Tensor, velocity: Tensor) -> None:
+        self._held.append((x, t, velocity))
+        if len(self._held) * x.numel() > HELD_VALUES:
+            self._judge(x.device)
+
+    def finish(self, samples: Tensor) -> None:
+        self._judge(samples.device, samples)
+
+    @torch.no_grad()
+    def _judge(self, device: torch.device, samples: Tensor | None = None) -> None:
+        started = clock(device)
+        for x, t, velocity in self._held:
+            demand = self.descent(x, t)
+            speed = torch.zeros_like(demand.speed) if self.variant == "as" else demand.speed
+            slack = ROUNDING * (dot(velocity, velocity).sqrt() + speed + ROUNDING)
+            broken = flat(dot(velocity, demand.direction) + speed > slack).any(1)
+            if self.variant == "cs_strict":
+                broken |= flat(velocity * demand.direction > slack).any(1)
+            self.totals["steps"] += len(x)
+            self.totals["violations"] += int(broken.sum())
+            self.totals["limited"] += 0 if self.variant == "as" else int(demand.limited.sum())
+            self._compare(demand.value)
+        self._held.clear()
+        if samples is not None:
+            self._compare(self.descent.energy.above_floor(self.descent.energy(samples)))
+            self._previous = None
+        self.seconds += clock(device) - started
+
+    def _compare(self, value: Tensor) -> None:
+        if self._previous is not None:
+            self.totals["ascents"] += int((value > self._previous * (1 + 1e-6)).sum())
+        self._previous = value

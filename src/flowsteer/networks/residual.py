@@ -1,0 +1,48 @@
+"""A residual MLP whose blocks each see the time and the condition, after CFGen (Palma et al., 2025)."""
+
+import math
+from collections.abc import Sequence
+
+from torch import Tensor, nn
+from torch.nn.functional import silu
+
+from flowsteer.networks.embeddings import ConditionEmbedding, TimeEmbedding
+
+
+class ResidualMLP(nn.Module):
+    """`skip` adds a learned multiple of x to the output, so that noise passes a network narrower than the data."""
+
+    def __init__(
+        self,
+        *,
+        shape: Sequence[int],
+        width: int = 128,
+        depth: int = 3,
+        embedding: int = 32,
+        time_scale: float = 100.0,
+        skip: bool = True,
+        classes: int = 0,
+        condition_size: int = 0,
+    ) -> None:
+        super().__init__()
+        size = math.prod(shape)
+        self.time = TimeEmbedding(width=embedding, features=embedding, scale=time_scale)
+        self.condition = ConditionEmbedding(width=embedding, classes=classes, condition_size=condition_size)
+        self.context = nn.Linear(embedding, depth * width)
+        self.gain = nn.Linear(embedding, size) if skip else None
+        self.input = nn.Linear(size, width)
+        self.first = nn.ModuleList(nn.Linear(width, width) for _ in range(depth))
+        self.second = nn.ModuleList(nn.Linear(width, width) for _ in range(depth))
+        self.output = nn.Linear(width, size)
+        for layer in self.second:
+            for weight in layer.parameters():
+                nn.init.zeros_(weight)
+
+    def forward(self, x: Tensor, t: Tensor, condition: Tensor | None = None) -> Tensor:
+        context = silu(self.time(t) + self.condition(condition))
+        hidden = self.input(x.flatten(1))
+        shifts = self.context(context).chunk(len(self.first), 1)
+        for first, second, shift in zip(self.first, self.second, shifts, strict=True):
+            hidden = hidden + second(silu(first(silu(hidden)) + shift))
+        output = self.output(silu(hidden))
+        return (output if self.gain is None else output + self.gain(context) * x.flatten(1)).view(x.shape)

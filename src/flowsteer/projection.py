@@ -1,0 +1,170 @@
+"""Lyapunov projections: correct a velocity f so that V falls. Source: Lyapunov Guidance, Algorithm 1.
+
+With g = grad V, every variant is written in the unit direction n = g / |g| and the demanded speed a = delta V / |g|.
+That is the paper's formula divided through by |g|, and it neither overflows nor divides by zero.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from flowsteer.energy import Energy
+from flowsteer.errors import unknown
+from flowsteer.fields import Field, dot, flat, per_sample
+
+Variant = Callable[[Tensor, Tensor, Tensor], Tensor]
+SPEED_MULTIPLE = 4.0
+SHORTEST_TIME_LEFT = 0.01
+
+
+def es(velocity: Tensor, direction: Tensor, speed: Tensor) -> Tensor:
+    """The nearest velocity with g.f <= -delta V."""
+    return velocity - direction * (dot(velocity, direction) + speed).clamp_min(0)
+
+
+def asymptotic(velocity: Tensor, direction: Tensor, speed: Tensor) -> Tensor:
+    """The nearest velocity with g.f <= 0."""
+    return es(velocity, direction, torch.zeros_like(speed))
+
+
+def cs(velocity: Tensor, direction: Tensor, speed: Tensor) -> Tensor:
+    """The paper's component-wise form, as its authors' code reads it. It guarantees nothing."""
+    return velocity - direction * (direction * velocity + speed).clamp_min(0)
+
+
+def cs_strict(velocity: Tensor, direction: Tensor, speed: Tensor) -> Tensor:
+    """Each coordinate does at least its share of the descent, so none ascends and g.f <= -delta V."""
+    share = speed * direction
+    return torch.where(direction.sign() * (velocity + share) > 0, -share, velocity)
+
+
+VARIANTS: dict[str, Variant] = {
+    "none": lambda velocity, direction, speed: velocity,
+    "es": es,
+    "as": asymptotic,
+    "cs": cs,
+    "cs_strict": cs_strict,
+}
+
+
+def project(velocity: Tensor, gradient: Tensor, value: Tensor, *, variant: str | Variant, delta: float) -> Tensor:
+    """The bare formula, without a speed limit. `gradient` is grad V and `value` is V, of shape (B,).
+
+    >>> project(torch.tensor([[1.0, 1.0]]), torch.tensor([[1.0, 0.0]]), torch.tensor([2.0]), variant="es", delta=1)
+    tensor([[-2.,  1.]])
+    """
+    if not all(isinstance(given, Tensor) and given.is_floating_point() for given in (velocity, gradient, value)):
+        raise ValueError("velocity, gradient and value must be floating-point tensors.")
+    if velocity.ndim == 0 or gradient.shape != velocity.shape or value.shape != velocity.shape[:1]:
+        shapes = ", ".join(str(tuple(given.shape)) for given in (velocity, gradient, value))
+        raise ValueError(f"velocity and gradient need one shape (B, ...) and value the shape (B,), not {shapes}.")
+    if (value < 0).any():
+        raise ValueError("value must not be negative: it is the energy less its floor, max(J - floor, 0).")
+    _check_rate(delta)
+    return _correct(_variant(variant), velocity, *_direction_and_speed(gradient, value, delta))
+
+
+class Demand(NamedTuple):
+    """What a projection asks of the velocity at one state."""
+
+    value: Tensor
+    direction: Tensor
+    speed: Tensor
+    limited: Tensor
+
+
+@dataclass(frozen=True)
+class Descent:
+    """How fast V has to fall. See `projected` for the arguments."""
+
+    energy: Energy
+    delta: float | str = 1.0
+    speed_limit: float | None = None
+    free: Tensor | None = None
+
+    def __post_init__(self) -> None:
+        if self.delta != "prescribed":
+            _check_rate(self.delta, " or 'prescribed'")
+        if self.speed_limit is not None and not self.speed_limit > 0:
+            raise ValueError(f"speed_limit must be positive, not {self.speed_limit!r}.")
+
+    def __call__(self, x: Tensor, t: Tensor) -> Demand:
+        energy, gradient = self.energy.value_and_gradient(x)
+        value = self.energy.above_floor(energy)
+        # V is flat below the floor, whatever J does there.
+        gradient = torch.where(per_sample(value > 0, x), gradient, 0)
+        if self.free is not None:
+            gradient = gradient * self.free
+        rate = 2 / (1 - t).clamp_min(SHORTEST_TIME_LEFT) if isinstance(self.delta, str) else self.delta
+        direction, speed = _direction_and_speed(gradient, value, rate)
+        limit = self.speed_limit or SPEED_MULTIPLE * math.sqrt(2 * math.prod(x.shape[1:]))
+        return Demand(value, direction, speed.clamp_max(limit), speed.flatten() > limit)
+
+
+def projected(
+    field: Field,
+    energy: Energy,
+    *,
+    variant: str | Variant = "es",
+    delta: float | str = 1.0,
+    speed_limit: float | None = None,
+    free: Tensor | None = None,
+) -> Field:
+    """Wrap a guided field so that V falls along it.
+
+    Args:
+        variant: a name, or a function `(velocity, direction, speed) -> velocity`.
+        delta: the rate, or "prescribed" for 2 / (1 - t), which brings V to its floor at t = 1.
+        speed_limit: the most speed, in data units, that the rate may demand; unbounded, it explodes wherever V is flat.
+            The default is 4 sqrt(2 D), four times the typical speed from unit noise to standardised data.
+        free: a mask that is zero on coordinates that must not move.
+    """
+    correction, descent = _variant(variant), Descent(energy, delta, speed_limit, free)
+    if variant == "none":
+        return field
+
+    def corrected(x: Tensor, t: Tensor) -> Tensor:
+        demand = descent(x, t)
+        return _correct(correction, field(x, t), demand.direction, demand.speed)
+
+    return corrected
+
+
+def _variant(variant: str | Variant) -> Variant:
+    if callable(variant):
+        return variant
+    if variant not in VARIANTS:
+        raise unknown("projection", variant, VARIANTS)
+    return VARIANTS[variant]
+
+
+def _check_rate(delta: object, otherwise: str = "") -> None:
+    if isinstance(delta, str) or delta is None or not 0 <= float(delta) < math.inf:  # type: ignore[arg-type]
+        raise ValueError(f"delta must be a finite number of at least 0{otherwise}, not {delta!r}.")
+
+
+def _direction_and_speed(gradient: Tensor, value: Tensor, rate: float | Tensor) -> tuple[Tensor, Tensor]:
+    working = torch.promote_types(gradient.dtype, torch.float32)
+    rows = flat(gradient).to(working)
+    # Dividing by the largest entry first keeps the squares from overflowing or vanishing.
+    peak = rows.abs().amax(1, keepdim=True)
+    sloped = peak > 0
+    peak = torch.where(sloped, peak, 1)
+    rows = rows / peak
+    length = torch.linalg.vector_norm(rows, dim=1, keepdim=True).clamp_min(1)
+    largest = torch.finfo(working).max / 4
+    distance = (value[:, None].to(working) / peak / length).clamp_max(largest)
+    speed = torch.where(sloped, rate * distance, 0).clamp_max(largest)
+    return (rows / length).view(gradient.shape), per_sample(speed, gradient)
+
+
+def _correct(variant: Variant, velocity: Tensor, direction: Tensor, speed: Tensor) -> Tensor:
+    corrected = variant(velocity.to(torch.promote_types(velocity.dtype, direction.dtype)), direction, speed)
+    if corrected.dtype == velocity.dtype:
+        return corrected
+    largest = torch.finfo(velocity.dtype).max
+    return corrected.clamp(-largest, largest).to(velocity.dtype)

@@ -1,0 +1,61 @@
+"""How a job runs, as opposed to what it computes. None of this enters an artifact's hash."""
+
+import os
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn, TypeVar
+
+if TYPE_CHECKING:
+    import torch
+
+Item = TypeVar("Item")
+REPORT_SECONDS = 15
+
+
+def device() -> "torch.device":
+    import torch
+
+    return torch.device(os.environ.get("FLOWSTEER_DEVICE", "cpu"))
+
+
+def compiles() -> bool:
+    return os.environ.get("FLOWSTEER_COMPILE") == "1"
+
+
+class CheckpointTimer:
+    def __init__(self) -> None:
+        self.interval = float(os.environ.get("FLOWSTEER_CHECKPOINT_SECONDS", 300))
+        self.last = time.monotonic()
+
+    def due(self) -> bool:
+        if time.monotonic() - self.last < self.interval:
+            return False
+        self.last = time.monotonic()
+        return True
+
+
+def say(message: str) -> None:
+    print(f"[{os.environ.get('FLOWSTEER_JOB', 'flowsteer')}] {message}", file=sys.stderr, flush=True)
+
+
+def refuse(message: str) -> NoReturn:
+    """End on a fault in the user's input. `flowsteer run` collects these, to repeat one after Snakemake's own output."""
+    print(f"flowsteer: {message}", file=sys.stderr, flush=True)
+    if collected := os.environ.get("FLOWSTEER_REFUSALS"):
+        with suppress(OSError):
+            Path(collected).write_text(message, encoding="utf-8")
+    sys.exit(2)
+
+
+def progress(items: Sequence[Item], unit: str) -> Iterator[Item]:
+    """Report in whole lines and seldom, since several jobs share one terminal and cluster logs keep every line."""
+    started = last = time.monotonic()
+    for done, item in enumerate(items, 1):
+        yield item
+        now = time.monotonic()
+        if now - last > max(REPORT_SECONDS, (now - started) / 20):
+            last = now
+            say(f"{done:,} of {len(items):,} {unit}, about {(now - started) * (len(items) / done - 1):,.0f} s left")

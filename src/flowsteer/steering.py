@@ -1,0 +1,157 @@
+"""Puts a guidance, a projection and the sampler together on a domain's problem, and keeps the accounts."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from flowsteer.cost import CallCounter, clock
+from flowsteer.energy import Energy
+from flowsteer.fields import Field
+from flowsteer.loading import call_with
+from flowsteer.monitor import Monitor
+from flowsteer.projection import SPEED_MULTIPLE, Descent, Variant, projected
+from flowsteer.randomness import Sampler, draw_rows
+from flowsteer.sampling import Diverged, sample
+from flowsteer.selection import Selection
+
+LARGEST_SANE_VALUE = 1e4
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One batch to generate.
+
+    Args:
+        rows: the samples' numbers. With `key` they fix the noise, whatever the method and the batch size.
+        offers: what a guidance may need, by name: `field` always; `energy`, `unconditional`, `source` and so on.
+        typical_speed: the root mean square of |x1 - x0| over independent pairs; it sets the speed limit.
+        free, given: coordinates where `free` is zero start at `given` and stay there.
+        drift: an extra velocity that no guidance or projection touches, such as Langevin noise.
+    """
+
+    rows: Tensor
+    key: tuple[object, ...]
+    start: Sampler
+    offers: Mapping[str, Any]
+    typical_speed: float
+    free: Tensor | None = None
+    given: Tensor | None = None
+    drift: Field | None = None
+
+
+@dataclass
+class Steering:
+    """One row of a table: a guidance, a projection and a solver, each with its settings."""
+
+    guidance: Callable[..., Field | Selection]
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    variant: str | Variant = "none"
+    delta: float | str = 1.0
+    speed_limit: float = SPEED_MULTIPLE
+    steps: int = 32
+    solver: str = "euler"
+    until: float = 1.0
+    tolerance: float = 1e-5
+    precision: str = "float32"
+    trail_samples: int = 0
+    trail_times: int = 17
+    device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+    counter: CallCounter = field(default_factory=CallCounter)
+    totals: Counter[str] = field(default_factory=Counter)
+    seconds: float = 0.0
+    trail: dict[str, Tensor] = field(default_factory=dict)
+
+    def counted(self, network: Callable[..., Tensor]) -> Callable[..., Tensor]:
+        """Domains pass each velocity or guidance network through this. Only the network runs in lower precision."""
+
+        def lowered(x: Tensor, *rest: object) -> Tensor:
+            with torch.autocast(self.device.type, torch.bfloat16):
+                return network(x, *rest).to(x.dtype)
+
+        return self.counter.counted(lowered if self.precision == "bf16" else network)
+
+    @torch.no_grad()
+    def run(self, problem: Problem) -> Tensor:
+        """Generate one batch. `trail` then holds the paths of those of its samples that are numbered lowest."""
+        started = clock(self.device)
+        guided = call_with(self.guidance, {"seed": problem.key[0], **problem.offers}, self.settings)
+        selection = guided if isinstance(guided, Selection) else None
+        steered, monitor = self._constrain(guided.field if selection else guided, problem)
+        runs = [self._integrate(steered, monitor, problem, n) for n in range(selection.candidates if selection else 1)]
+        samples, path, times = runs[0]
+        if selection:
+            finished = torch.stack([run[0] for run in runs], 1)
+            uniform = draw_rows(lambda n, chance: torch.rand(n, generator=chance), problem.rows, *problem.key, "pick")
+            picked = selection.pick(finished, uniform.to(self.device))
+            samples = finished[torch.arange(len(picked)), picked]
+            if len({len(run[2]) for run in runs}) == 1:
+                followed = picked[problem.rows.to(self.device) < self.trail_samples]
+                path = torch.stack([run[1] for run in runs], 1)[torch.arange(len(followed)), followed]
+        self.seconds += clock(self.device) - started - (monitor.seconds if monitor else 0)
+        self.totals.update(monitor.totals if monitor else {}, samples=len(samples))
+        self.trail = {"trail": path, "trail_times": times}
+        if not samples.abs().max() < LARGEST_SANE_VALUE:
+            raise Diverged("the samples are not finite, or far beyond any data")
+        return samples
+
+    def accounts(self) -> dict[str, float]:
+        """Sums, which add up over batches and shards. `costs` turns them into metrics."""
+        calls = {"forward": self.counter.forward, "backward": self.counter.backward, "seconds": self.seconds}
+        return {**self.totals, **calls}
+
+    def _constrain(self, guided: Field, problem: Problem) -> tuple[Field, Monitor | None]:
+        free, energy = problem.free, problem.offers.get("energy")
+        held = guided if free is None else lambda x, t: guided(x, t) * free
+        if not isinstance(energy, Energy):
+            return held, None
+        limit = self.speed_limit * problem.typical_speed
+        corrected = projected(held, energy, variant=self.variant, delta=self.delta, speed_limit=limit, free=free)
+        return corrected, Monitor(Descent(energy, self.delta, limit, free), str(self.variant))
+
+    def _integrate(
+        self, steered: Field, monitor: Monitor | None, problem: Problem, candidate: int
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        noise = draw_rows(problem.start, problem.rows, *problem.key, candidate).to(self.device)
+        if problem.free is not None and problem.given is not None:
+            noise = torch.where(problem.free > 0, noise, problem.given)
+        followed = int((problem.rows < self.trail_samples).sum())
+        states, times, drift = [], [], problem.drift
+
+        def observe(x: Tensor, t: Tensor, velocity: Tensor) -> None:
+            states.append(x[:followed].clone())
+            times.append(t)
+            if monitor:
+                monitor.observe(x, t, velocity if drift is None else velocity - drift(x, t))
+
+        samples = sample(
+            steered if drift is None else lambda x, t: steered(x, t) + drift(x, t),
+            noise,
+            steps=self.steps,
+            solver=self.solver,
+            until=self.until,
+            tolerance=self.tolerance,
+            observe=observe,
+        )
+        if monitor:
+            monitor.finish(samples)
+        states.append(samples[:followed])
+        times.append(torch.full_like(times[0], self.until))
+        kept = torch.linspace(0, len(times) - 1, self.trail_times).round().long().unique().tolist()
+        return samples, torch.stack([states[at] for at in kept], 1), torch.stack([times[at] for at in kept])
+
+
+def costs(accounts: Mapping[str, float]) -> dict[str, float]:
+    """Calls a sample, seconds in all, and the monitor's three shares of all steps."""
+    metrics = {
+        "network_calls": accounts["forward"] / accounts["samples"],
+        "backward_calls": accounts["backward"] / accounts["samples"],
+        "seconds": accounts["seconds"],
+    }
+    if accounts.get("steps"):
+        shares = {"violation_rate": "violations", "limited_rate": "limited", "ascent_rate": "ascents"}
+        metrics |= {name: accounts.get(count, 0) / accounts["steps"] for name, count in shares.items()}
+    return metrics
