@@ -1,0 +1,95 @@
+"""Compares cells with held-out cells, type by type, in CFGen's space of 30 principal components."""
+
+from functools import cached_property, lru_cache
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from flowsteer.domains.case import Case, Scores
+from flowsteer.domains.cells.sampler import cells_in, held_out_rows
+from flowsteer.domains.cells.space import Space
+from flowsteer.errors import InputError
+from flowsteer.metrics.mmd import cfgen_mmd, mmd, spread
+from flowsteer.metrics.wasserstein import wasserstein2
+
+SHOWN = 2000
+NEIGHBOURS = 15
+ROWS_AT_ONCE = 512
+# A cell this much nearer to one training cell than to the next is a copy of it (Yoon et al., 2023).
+COPY_RATIO = 1 / 3
+
+
+class Comparison:
+    """Cell i of whatever is compared has the type of held-out cell `rows[i]`."""
+
+    def __init__(self, data: Path, split: str, count: int) -> None:
+        self.cells, self.space = cells_in(data), Space(data, split)
+        self.rows = held_out_rows(Case({"data": data}, {}, 0, split, count))
+        self.labels = torch.from_numpy(self.cells.labels(split)[self.rows]).long()
+        self.real = torch.from_numpy(self.space.real(split)[self.rows])
+        self.train, self.train_labels = (
+            torch.from_numpy(self.space.real("train")),
+            torch.from_numpy(self.space.labels("train")).long(),
+        )
+        self.types = [label for label, cells in enumerate(self.labels.bincount().tolist()) if cells > 1]
+        if not self.types:
+            raise InputError(
+                f"No cell type has two {split} cells to compare with. Raise the {split} share or the count."
+            )
+
+    def w2(self, points: Tensor) -> float:
+        return fmean(
+            wasserstein2(points[self.labels == label], self.real[self.labels == label]) for label in self.types
+        )
+
+    def scores(self, points: Tensor, *, real: bool = False) -> Scores:
+        """`real` says that the points are training cells, whose nearest neighbours are themselves."""
+        own = [points[self.labels == label] for label in self.types]
+        held_out = [self.real[self.labels == label] for label in self.types]
+        # The components were fitted to the held-out cells, so in this space only training cells spread like fresh ones.
+        trained = [self.train[self.train_labels == label] for label in self.types]
+        distances, nearest = (each[:, real:] for each in self._neighbours(points))
+        votes = torch.zeros(len(points), len(self.cells.classes)).scatter_add_(
+            1, self.train_labels[nearest], torch.ones(nearest.shape)
+        )
+        right = (votes / self.train_labels.bincount(minlength=votes.shape[1]).clamp_min(1).sqrt()).argmax(
+            1
+        ) == self.labels
+        metrics = {
+            "w2": self.w2(points),
+            "mmd": fmean(map(mmd, own, held_out)),
+            "cfgen_mmd": fmean(map(cfgen_mmd, own, held_out)),
+            "spread": fmean(map(spread, own, trained)),
+            "accuracy": fmean(float(right[self.labels == label].float().mean()) for label in self.types),
+            "memorised": float((distances[:, 0] < COPY_RATIO * distances[:, 1]).float().mean()),
+            "nearest_ratio": float(distances[:, 0].median()) / self._usual_distance,
+        }
+        return Scores(metrics, {"shown": points[:SHOWN, :2], "shown_labels": self.labels[:SHOWN]})
+
+    def _neighbours(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        count = min(NEIGHBOURS + 1, len(self.train))
+        found = [torch.cdist(part, self.train).topk(count, largest=False) for part in points.split(ROWS_AT_ONCE)]
+        return torch.cat([each.values for each in found]), torch.cat([each.indices for each in found])
+
+    @cached_property
+    def _usual_distance(self) -> float:
+        """From a training cell to the nearest other one, for the same mix of types."""
+        return max(float(self._neighbours(self.train[self.training_rows(0)])[0][:, 1].median()), 1e-12)
+
+    def training_rows(self, seed: int) -> Tensor:
+        """Training cells of the held-out cells' types, without repeats where there are enough."""
+        chance, rows = np.random.default_rng(seed), torch.empty_like(self.labels)
+        for label in self.labels.unique():
+            pool, wanted = (self.train_labels == label).nonzero()[:, 0].numpy(), self.labels == label
+            rows[wanted] = torch.from_numpy(
+                chance.choice(pool, int(wanted.sum()), replace=int(wanted.sum()) > len(pool))
+            )
+        return rows
+
+
+@lru_cache(maxsize=2)
+def comparison(data: Path, split: str, count: int) -> Comparison:
+    return Comparison(data, split, count)

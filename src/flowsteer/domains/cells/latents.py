@@ -1,0 +1,53 @@
+"""The space that a cell flow lives in: an autoencoder's latents, or a user's embedding, centred and scaled."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from flowsteer import runtime
+from flowsteer.batches import TrainingSet, rows_of
+from flowsteer.domains.case import network_in, tensors_in
+from flowsteer.domains.cells.prepared import Cells
+from flowsteer.networks.autoencoder import draw_counts
+from flowsteer.sources import Gaussian
+
+LATENTS = "latents.safetensors"
+
+
+def training_set(data: Path, autoencoder: Path | None = None) -> TrainingSet:
+    cells = Cells(data)
+    if autoencoder is None:
+        points = torch.from_numpy(cells.dense("train", slice(None)))
+        centre, scale = points.mean(0), float(points.var(0).mean().sqrt())
+        points, normaliser = (points - centre) / scale, {"centre": centre.tolist(), "scale": scale}
+    else:
+        points, normaliser = tensors_in(autoencoder / LATENTS)["data"], network_in(autoencoder).about["normaliser"]
+    take, shape = (
+        rows_of({"data": points, "condition": torch.from_numpy(cells.labels("train")).long()}),
+        (points.shape[1],),
+    )
+    return TrainingSet(
+        take,
+        len(points),
+        shape,
+        Gaussian(shape),
+        len(cells.classes),
+        normaliser=normaliser | {"classes": cells.classes},
+    )
+
+
+def restore(samples: Tensor, flow: Any) -> Tensor:
+    """A flow's samples in the units of its latents or embedding."""
+    normaliser = flow.about["normaliser"]
+    return samples * normaliser["scale"] + torch.tensor(normaliser["centre"])
+
+
+@torch.no_grad()
+def counts_of(latents: Tensor, totals: np.ndarray, autoencoder: Any, chance: np.random.Generator) -> np.ndarray:
+    mean = autoencoder.decode(
+        latents.to(runtime.device()), torch.as_tensor(totals, dtype=torch.float32, device=runtime.device())
+    )
+    return draw_counts(mean.cpu().numpy(), autoencoder.log_inverse_dispersion.exp().cpu().numpy(), chance)

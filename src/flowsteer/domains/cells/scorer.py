@@ -1,0 +1,98 @@
+"""Scores generated cells by CFGen's protocol: decode with the held-out cells' totals, draw counts, project, compare."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from flowsteer.domains.case import REFERENCE_DRAWS, Baselines, Case, Outputs, Scores
+from flowsteer.domains.cells.comparison import Comparison, comparison
+from flowsteer.domains.cells.latents import counts_of, restore
+from flowsteer.domains.cells.space import TARGET_TOTAL
+from flowsteer.domains.flow_scores import path_scores
+from flowsteer.randomness import generator, seed_of
+
+CELLS_AT_ONCE = 512
+MOST_MARKERS = 45
+BASELINE_DRAWS = 5
+
+
+def criterion(case: Case, outputs: Outputs) -> float:
+    against = _against(case)
+    return against.w2(_observe(against, _generated(case, outputs))[0])
+
+
+def score(case: Case, outputs: Outputs) -> Scores:
+    against = _against(case)
+    points, markers = _observe(against, _generated(case, outputs))
+    return against.scores(points) | markers | path_scores(case, outputs, outputs["labels"])
+
+
+def baselines(case: Case) -> Baselines:
+    """The floor; a Gaussian a type, fitted to the training cells; and real cells under shuffled labels."""
+    against = _against(case)
+    real = (against.cells.dense(case.split, rows) for rows in _chunks(against.rows))
+    names = {"labels": against.cells.classes, "columns": [against.cells.symbols[at] for at in _marker_columns(against)]}
+    shown = _observe(against, real)[1] | Scores(
+        {}, {"shown": against.real[:2000, :2], "shown_labels": against.labels[:2000]}, names
+    )
+    for draw in range(REFERENCE_DRAWS):
+        yield "reference", against.scores(against.train[against.training_rows(draw)], real=True) | shown
+    for draw in range(BASELINE_DRAWS):
+        yield "gaussian", against.scores(_gaussian(against, draw))
+    for draw in range(BASELINE_DRAWS):
+        order = torch.randperm(len(against.labels), generator=generator("shuffled", draw))
+        yield "shuffled", against.scores(against.train[against.training_rows(draw)[order]], real=True)
+
+
+def _against(case: Case) -> Comparison:
+    return comparison(case.parts["data"], case.split, case.count)
+
+
+def _chunks(rows: np.ndarray) -> list[np.ndarray]:
+    return np.split(rows, range(CELLS_AT_ONCE, len(rows), CELLS_AT_ONCE))
+
+
+def _generated(case: Case, outputs: Outputs) -> Iterator[np.ndarray]:
+    against, chance = _against(case), np.random.default_rng(seed_of("counts", case.key))
+    latents = restore(outputs["samples"], case.network("student" if "student" in case.parts else "flow"))
+    for part, rows in zip(latents.split(CELLS_AT_ONCE), _chunks(against.rows), strict=True):
+        if against.cells.has_counts:
+            yield counts_of(part, against.cells.totals(case.split)[rows], case.network("autoencoder"), chance)
+        else:
+            yield part.numpy()
+
+
+def _marker_columns(against: Comparison) -> list[int]:
+    markers = against.cells.markers
+    each = max(1, MOST_MARKERS // max(1, len(markers)))
+    return [
+        against.cells.genes.index(gene)
+        for gene in dict.fromkeys(gene for genes in markers.values() for gene in genes[:each])
+    ]
+
+
+def _observe(against: Comparison, chunks: Iterable[np.ndarray]) -> tuple[Tensor, Scores]:
+    """The cells' components, and each type's mean log expression of the marker genes."""
+    columns, points, markers = _marker_columns(against), [], []
+    for counts in chunks:
+        points.append(against.space.project(counts))
+        if columns:
+            markers.append(np.log1p(counts[:, columns] * TARGET_TOTAL / np.maximum(counts.sum(1, keepdims=True), 1)))
+    arrays = {}
+    if columns:
+        membership = np.eye(len(against.cells.classes))[against.labels.numpy()].T
+        arrays["heatmap"] = membership @ np.concatenate(markers) / np.maximum(membership.sum(1, keepdims=True), 1)
+    return torch.from_numpy(np.concatenate(points)), Scores({}, arrays)
+
+
+def _gaussian(against: Comparison, draw: int) -> Tensor:
+    points, chance = torch.empty_like(against.real), np.random.default_rng(draw)
+    for label in against.labels.unique():
+        own, wanted = against.train[against.train_labels == label].double().numpy(), against.labels == label
+        drawn = chance.multivariate_normal(
+            own.mean(0), np.atleast_2d(np.cov(own.T)), int(wanted.sum()), method="eigh", check_valid="ignore"
+        )
+        points[wanted] = torch.from_numpy(drawn).float()
+    return points

@@ -1,0 +1,77 @@
+"""The energies of the low-dimensional tasks, and the wrong ones that misdirect the `contrastive` baseline.
+
+The first three tasks follow the code of Lyapunov Guidance.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from flowsteer.domains.toy.distributions import centred_moons, ring
+from flowsteer.energy import Energy
+
+BOWL_CENTRE = (1.0, 0.5)
+BOWL_WIDTH = 1.0
+
+
+def _distance_to_nearest(x: Tensor, centres: Tensor) -> Tensor:
+    return torch.cdist(x, centres.to(x), compute_mode="donot_use_mm_for_euclid_dist").amin(1)
+
+
+def _offset_from_axis_mode(x: Tensor) -> tuple[Tensor, Tensor]:
+    """|x| less the nearest of (+-1, 0) and (0, +-1), one coordinate each."""
+    across, up = x[:, 0].abs(), x[:, 1].abs()
+    return torch.maximum(across, up) - 1, torch.minimum(across, up)
+
+
+def axis_modes() -> Energy:
+    def function(x: Tensor) -> Tensor:
+        along, aside = _offset_from_axis_mode(x)
+        return (along.square() + aside.square() + 1e-16).sqrt().tanh()
+
+    return Energy(function)
+
+
+def all_modes() -> Energy:
+    return Energy(lambda x: _distance_to_nearest(x, ring(8)).tanh())
+
+
+def diagonal() -> Energy:
+    return Energy(lambda x: ((x[:, 0] - x[:, 1]).square() / 2).tanh())
+
+
+def antidiagonal_ends() -> Energy:
+    return Energy(lambda x: 2 * _distance_to_nearest(x, ring(8)[[3, 7]]))
+
+
+def radius() -> Energy:
+    return Energy(lambda x: x.norm(dim=1))
+
+
+def lower_moon() -> Energy:
+    upper, lower = centred_moons((torch.arange(64) + 0.5) / 64).chunk(2)
+    return Energy(lambda x: 3 * torch.sigmoid(20 * (_distance_to_nearest(x, upper) - _distance_to_nearest(x, lower))))
+
+
+@dataclass(frozen=True)
+class Bowl(Energy):
+    """A quadratic energy, under which a Gaussian mixture stays one."""
+
+    side: float = 1.0
+    width: float = BOWL_WIDTH
+
+    def centre(self, size: int) -> Tensor:
+        return _centre(size, self.side)
+
+
+def _centre(size: int, side: float) -> Tensor:
+    return side * torch.nn.functional.pad(torch.tensor(BOWL_CENTRE), (0, size - 2))
+
+
+def bowl(side: float = 1.0) -> Energy:
+    return Bowl(lambda x: (x - _centre(x.shape[1], side).to(x)).square().sum(1) / (2 * BOWL_WIDTH**2), side=side)
+
+
+def opposite_bowl() -> Energy:
+    return bowl(-1.0)

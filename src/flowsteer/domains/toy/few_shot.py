@@ -1,0 +1,50 @@
+"""Scenario 2 of Lyapunov Guidance: V is learned from a few scored points, and nothing else sees the true energy."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from flowsteer.batches import TrainingSet, minibatches, rows_of
+from flowsteer.domains.fitting import Settings, network_for, run_trainer, store
+from flowsteer.domains.toy.pairs_file import read_pairs
+from flowsteer.errors import InputError
+from flowsteer.loading import load
+from flowsteer.objectives.potential import importance, weighted_regression
+from flowsteer.randomness import draw_rows, generator
+
+
+def fit(
+    folder: Path,
+    task: str,
+    pairs: Settings,
+    network: Settings,
+    train: Settings,
+    seed: int,
+    *,
+    alpha: float = 1.0,
+    smoothness: float = 0.0,
+) -> None:
+    """`pairs` is a user's `file`, or the `count` of points to score with the true `energy`."""
+    points, scores = _pairs(task, pairs, seed)
+    take = rows_of({"data": points, "score": scores, "weight": importance(scores, alpha)})
+    data = TrainingSet(take, len(points), tuple(points.shape[1:]), load(task)().source)
+    model, architecture = network_for(network, data, seed)
+    draw = minibatches(take, len(points), batch=min(train["batch"], len(points)), seed=seed)
+    facts = run_trainer(folder, model, weighted_regression(smoothness), draw, train)
+    with torch.no_grad():
+        floor = float(model.cpu()(points).min())
+    store(folder, model, architecture, {"training": facts, "floor": floor})
+
+
+def _pairs(task: str, pairs: Settings, seed: int) -> tuple[Tensor, Tensor]:
+    target = load(task)().target
+    if "file" not in pairs:
+        points = draw_rows(target.sample, torch.arange(pairs["count"]), "pairs", seed)
+        return points, load(pairs["energy"])()(points)
+    points, scores = (torch.from_numpy(np.float32(each)) for each in read_pairs(Path(pairs["file"])))  # type: ignore[arg-type]
+    size = target.sample(1, generator()).shape[1]
+    if points.shape[1] != size:
+        raise InputError(f"{pairs['file']} has {points.shape[1]} coordinates a point, but the task has {size}.")
+    return points, scores
