@@ -1,0 +1,9 @@
+# No site settings belong here: Snakemake lays this file over any --profile.
+scheduler: greedy
+# An artifact's name is the hash of what made it, so nothing else may rerun it.
+rerun-triggers: mtime
+# flowsteer holds its own lock, which a killed run releases, and jobs resume from their checkpoints.
+nolock: true
+rerun-incomplete: true
+drop-metadata: true
+quiet: [rules, host]

@@ -1,0 +1,23 @@
+rule evaluate:
+    """Score a block's stored samples, or a data set's baselines."""
+    input:
+        study.parents,
+    output:
+        "{folder}/done",
+    log:
+        "{folder}/log.txt",
+    wildcard_constraints:
+        folder=".*/artifacts/evaluate/[^/]+",
+    priority: study.priority
+    conda:
+        "../envs/flowsteer.yaml"
+    threads: study.threads
+    resources:
+        mem_mb=study.memory,
+        runtime=study.minutes,
+        gpu=study.gpus,
+    params:
+        python=PYTHON,
+        script=HOME / "workflow_scripts/job.py",
+    shell:
+        JOB

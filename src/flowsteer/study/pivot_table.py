@@ -1,0 +1,125 @@
+"""Tables laid out as a config asks, such as the papers' own."""
+
+import csv
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from flowsteer.study.full_table import blocks_of
+from flowsteer.study.metric_names import heading
+from flowsteer.study.publishing import WORKFLOW
+from flowsteer.study.records import Series, describe, show, varying
+from flowsteer.study.render import Cell, Table
+from flowsteer.study.statistics import stratified_bootstrap
+from flowsteer.study.table_cells import chosen_text, data_row, notes, number, value_cell, winners
+
+Line = dict[str, Series]
+
+
+def pivot_table(text: str, rows: Sequence[Series], baselines: Sequence[Series], layout: Mapping[str, Any]) -> Table:
+    metrics = [name for name in layout["metrics"] if any(each.values(name) for each in rows)] or layout["metrics"][:1]
+    columns = layout["columns"]
+    down = _row_keys(rows, layout["rows"], columns)
+    lines: dict[tuple[str, ...], Line] = {}
+    heads: dict[str, list[str]] = {}
+    for each in rows:
+        head = [describe(each.keys, [name]) for name in columns]
+        heads.setdefault(repr(head), head)
+        lines.setdefault(tuple(show(each.keys.get(name, "")) for name in down), {})[repr(head)] = each
+    heads = dict(
+        sorted(
+            heads.items(),
+            key=lambda item: [[h[at] for h in heads.values()].index(part) for at, part in enumerate(item[1])],
+        )
+    )
+    levels = [[head[at] for head in heads.values() for _ in metrics] for at in range(len(columns))]
+    if len(metrics) > 1 or not columns:
+        levels.append([heading(metric) for _ in heads for metric in metrics])
+    else:
+        text = f"{heading(metrics[0])}. {text}"
+    header = [(down if at == len(levels) - 1 else [""] * len(down)) + level for at, level in enumerate(levels)]
+    table = Table(text, header, len(down), notes=notes(rows, baselines))
+    best = {metric: [row for block in blocks_of(rows) for row in winners(block, metric)] for metric in metrics}
+    published = _published(layout["published"])
+    table.notes += ["In brackets: the paper's figure."] * bool(published)
+
+    def cell(series: Series | None, metric: str) -> Cell:
+        if series is None:
+            return Cell("")
+        table.data.append(data_row(series, metric, best[metric]))
+        found, tuned = value_cell(series, metric, best[metric]), chosen_text(series) if metric == metrics[0] else ""
+        theirs = [row["value"] for row in published if _is_about(row, series, metric)]
+        return Cell(
+            found.text + f" ({tuned})" * bool(tuned) + "".join(f" [{value}]" for value in theirs[:1]), found.bold
+        )
+
+    for baseline in baselines:
+        if any(baseline.values(metric) for metric in metrics):
+            label = describe(
+                baseline.keys, [name for name in baseline.problem if name in varying(baselines) and name not in columns]
+            )
+            shown = {head: baseline for line in lines.values() for head, each in line.items() if baseline.poses(each)}
+            names = [Cell(", ".join(filter(None, [baseline.keys["guidance"], label]))), *[Cell("")] * (len(down) - 1)]
+            table.blocks = table.blocks or [[]]
+            table.blocks[0].append(names + [cell(shown.get(head), metric) for head in heads for metric in metrics])
+    groups: dict[str, list[list[Cell]]] = {}
+    for names_, line in lines.items():
+        cells = [*map(Cell, names_), *(cell(line.get(head), metric) for head in heads for metric in metrics)]
+        groups.setdefault(names_[0] if len(down) > 1 else "", []).append(cells)
+    table.blocks += groups.values()
+    if layout["across"] in down:
+        table.blocks.append(_across(lines, down.index(layout["across"]), list(heads), metrics))
+        table.notes.append(
+            "IQM: the interquartile mean over all tasks and seeds, with a 95% stratified bootstrap interval."
+        )
+    return table
+
+
+def _row_keys(rows: Sequence[Series], down: list[str], across: list[str]) -> list[str]:
+    """The layout's own, and any that it takes besides to give each row a place of its own."""
+    down = list(down)
+    while True:
+        places: dict[str, list[Series]] = {}
+        for each in rows:
+            places.setdefault(repr([each.keys.get(name) for name in down + across]), []).append(each)
+        if not (shared := next((alike for alike in places.values() if len(alike) > 1), None)):
+            return down
+        down.append(
+            next(
+                name
+                for each in shared
+                for name in each.keys
+                if len({repr(other.keys.get(name)) for other in shared}) > 1
+            )
+        )
+
+
+def _across(
+    lines: Mapping[tuple[str, ...], Line], position: int, heads: list[str], metrics: list[str]
+) -> list[list[Cell]]:
+    pooled: dict[tuple[str, ...], list[Line]] = {}
+    for names, line in lines.items():
+        pooled.setdefault((*names[:position], "IQM", *names[position + 1 :]), []).append(line)
+
+    def cell(tasks: list[Line], head: str, metric: str) -> Cell:
+        runs = [list(line[head].values(metric).values()) if head in line else [] for line in tasks]
+        if not all(runs):
+            return Cell("")
+        middle, low, high = stratified_bootstrap(runs)
+        return Cell(number(middle) + f" [{number(low)}, {number(high)}]" * (low < high))
+
+    return [
+        [*map(Cell, names), *(cell(tasks, head, metric) for head in heads for metric in metrics)]
+        for names, tasks in pooled.items()
+    ]
+
+
+def _published(name: str | None) -> list[dict[str, str]]:
+    if name is None:
+        return []
+    with (WORKFLOW / "results" / "published" / f"{name}.csv").open(encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def _is_about(row: Mapping[str, str], series: Series, metric: str) -> bool:
+    keys = series.keys | {"metric": metric}
+    return all(show(keys.get(name, "")) == value for name, value in row.items() if name != "value")

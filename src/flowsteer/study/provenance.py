@@ -1,0 +1,36 @@
+"""Where and with what a result was made."""
+
+import platform
+import subprocess
+from datetime import UTC, datetime
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from shutil import which
+from typing import Any
+
+import flowsteer
+
+PACKAGES = ("flowsteer", "torch", "numpy", "numba", "scipy")
+
+
+@cache
+def commit() -> str:
+    """The checkout's commit, marked if it has edits; an installed wheel has its version alone."""
+    top = Path(flowsteer.__file__).parents[2]
+    if not (top / ".git").exists() or which("git") is None:
+        return "none"
+    described = ["git", "--no-optional-locks", "describe", "--always", "--dirty", "--abbrev=12", "--exclude=*"]
+    return subprocess.run(described, cwd=top, capture_output=True, text=True, check=False).stdout.strip() or "none"
+
+
+@cache
+def environment(device: str) -> dict[str, Any]:
+    if device.startswith("cuda"):
+        import torch
+
+        device = torch.cuda.get_device_name(device)
+    else:
+        device = f"CPU ({platform.machine()})"
+    versions = {"python": platform.python_version()} | {name: metadata.version(name) for name in PACKAGES}
+    return {"commit": commit(), "device": device, "versions": versions, "date": datetime.now(UTC).date().isoformat()}

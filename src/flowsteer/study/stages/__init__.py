@@ -1,0 +1,1 @@
+"""The jobs that serve every domain: sampling, tuning, scoring, tables and figures."""
