@@ -19,7 +19,7 @@ BUILT_IN = (
     *("toy", "toy_ablation", "toy_fewshot", "energy_matching", "gmm40", "cells"),
     *("inverse", "class_images", "text_images", "flow_maps", "locomotion"),
 )
-DECLARATIONS = ("definitions", "public", "targets")
+DECLARATIONS = ("definitions", "public", "targets", "models")
 PRESENTATION = ("grids", "tables", "figures", "title", "default", "like", "dataset")
 
 
@@ -46,7 +46,7 @@ def declared(section: str) -> Layer:
 
     `definitions` are the data sets that a config can select by name. `public` says where a public data set's files go
     under data_dir, how to get them, and what preparation has to find in them. `targets` name the papers' tables and
-    figures, each with the files that answer to it.
+    figures, each with the files that answer to it. `models` are the pretrained ones to fetch, each with its tiers.
     """
     return {key: value for name in BUILT_IN for key, value in preset(name).get(section, {}).items()}
 
