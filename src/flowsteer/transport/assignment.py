@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 MAX_BATCH = 32768  # the float32 cost matrix then takes 4 GiB
 TOLERANCE = 1e-6
 _MAX_ZOOMS = 12
-_SHRINK = 5.0
 
 
 @overload
@@ -76,7 +75,7 @@ def _certified_pairing(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.nda
         unresolved = np.flatnonzero(paid <= dearest) if dearest < paid.max() else None
         if total == 0:
             return partner, None
-        potentials -= potentials.mean() if unresolved is None else np.median(potentials)
+        potentials -= potentials.sum() / n if unresolved is None else np.median(potentials)
         rounding = ROUNDING_64 * (dimension + 4) * (total + n * np.abs(potentials).max())
         if rounding > TOLERANCE / 4 * total:
             # The cost is so near zero that it vanishes beside these potentials. Then zeros are nearly right.
@@ -96,23 +95,24 @@ def _certified_pairing(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.nda
         costs.zoom(own - slack, potentials, cap)
         auction = Auction(costs.matrix, np.zeros(n))
         last = max(target / (2 * n * cap), ROUNDING_32)
-        step = slack.max() / cap
-        while (step := step / _SHRINK) > last:
-            auction.phase(step)
+        step = slack.max() / (4 * cap)
+        while step > last:
+            _, step = auction.phase(step)
         auction.phase(last)
     return _exact_pairing(x, y), unresolved
 
 
 def _first_auction(costs: Costs) -> Auction:
+    """Run phases down to the step that TOLERANCE needs, or to the finest that float32 can hold."""
     n, dimension = costs.x.shape
     # Paired Gaussian samples correlate about this much (the rate-distortion bound), which suggests the first prices.
     correlation = math.sqrt(1 - n ** (-2 / dimension))
     auction = Auction(costs.matrix, correlation / 2 * costs.column_lengths)
     step = 0.1 / math.sqrt(dimension)
     while True:
+        mean_cost, step = auction.phase(step)
         # Half the mean squared distance between paired standard points is 1 + their mean cost.
-        last = max(0.7 * TOLERANCE * (1 + auction.phase(step)), ROUNDING_32)
-        step /= _SHRINK
+        last = max(0.7 * TOLERANCE * (1 + mean_cost), ROUNDING_32)
         if step <= last:
             auction.phase(last)
             return auction

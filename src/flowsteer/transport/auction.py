@@ -29,14 +29,15 @@ class Auction:
         self.partner = np.full(n, FREE, np.int64)
         self.paid = np.zeros(n, np.float32)
         self.bound = np.full(n, -np.inf, np.float32)
-        self.listed = np.zeros((n, LANES), np.uint16)
+        self.listed = np.zeros((n, LANES), np.uint16)  # enough for the largest batch
         self.listed_costs = np.zeros((n, LANES), np.float32)
-        self.stats = np.zeros(2, np.int64)
 
-    def phase(self, step: float, leave: int = 0) -> float:
-        """Bid until at most `leave` rows are free, and return the mean cost of the rows' latest choices."""
+    def phase(self, step: float) -> tuple[float, float]:
+        """Free every row and bid until all are matched. Returns their mean cost, and the step to use next."""
         state = self.costs, self.prices, self.partner, self.paid, self.bound, self.listed, self.listed_costs
-        return _phase(*state, np.float32(step), leave, self.stats)
+        mean_cost, bids_per_row = _phase(*state, step)
+        # With few evictions the pairing has all but settled, and a longer stride starts no price war.
+        return mean_cost, step / (25 if bids_per_row < 2.2 else 6)
 
 
 @njit(cache=True, nogil=True)
@@ -48,10 +49,8 @@ def _phase(
     bound: np.ndarray,
     listed: np.ndarray,
     listed_costs: np.ndarray,
-    step: np.float32,
-    leave: int,
-    stats: np.ndarray,
-) -> float:
+    step: float,
+) -> tuple[float, float]:
     n, width = costs.shape
     owner = np.empty(n, np.int32)
     queue = np.empty(n, np.int32)
@@ -59,16 +58,15 @@ def _phase(
     for row in range(n):
         owner[row] = FREE
         queue[row] = row
-    head, tail, waiting = 0, 0, n
-    while waiting > leave:
+    head, tail, waiting, bids = 0, 0, n, 0
+    while waiting > 0:
         row = queue[head]
         head = head + 1 if head + 1 < n else 0
-        stats[0] += 1
+        bids += 1
 
         values = add(load(listed_costs, row * LANES), gather(prices, listed, row * LANES))
         best, second = two_least(values)
         if best > bound[row]:
-            stats[1] += 1
             values = others = splat(np.float32(np.inf))
             where = splat(np.int32(0))
             for start in range(0, width, LANES):
@@ -86,8 +84,9 @@ def _phase(
 
         lane = first_at_most(values, splat(best))
         column = listed[row, lane]
-        # The last term keeps the rise from being lost to rounding, which would loop for ever.
-        prices[column] += min(second, bound[row]) - best + max(step, _ULP * (abs(best) + abs(prices[column])))
+        # A rise lost to rounding would loop for ever.
+        margin = max(np.float32(step), _ULP * (abs(best) + abs(prices[column])))
+        prices[column] += min(second, bound[row]) - best + margin
         partner[row], paid[row] = column, listed_costs[row, lane]
         evicted, owner[column] = owner[column], row
         if evicted == FREE:
@@ -99,4 +98,4 @@ def _phase(
     total = 0.0
     for row in range(n):
         total += paid[row]
-    return total / n
+    return total / n, bids / n
