@@ -1,23 +1,30 @@
-"""Pretrained networks that turn pixels in [-1, 1] into features, and a real set's features for reference."""
+"""Networks that turn pixels in [-1, 1] into features, and a real set's features for reference."""
 
 import io
 import pickle
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from flowsteer import runtime
 from flowsteer.domains.images.dataset import Images
 from flowsteer.domains.images.pretrained import frozen, loading
 from flowsteer.domains.images.stored import FORMAT, read_summary
 from flowsteer.errors import InputError, require, unknown
 from flowsteer.files import write_json
 from flowsteer.metrics.feature_sets import FeatureSet, gather
+from flowsteer.weights import load_network
 
 BATCH = 64
+Weights = str | Path | None
+
+
+def to_levels(pixels: Tensor) -> Tensor:
+    return ((pixels.float().clamp(-1, 1) + 1) * 127.5).round().to(torch.uint8)
 
 
 class Extractor(ABC):
@@ -30,7 +37,7 @@ class Extractor(ABC):
         if pixels.ndim != 4 or pixels.shape[1] not in (1, 3) or pixels.isnan().any():
             raise ValueError(f"Pixels must be (B, 1 or 3, H, W) without NaN. These are {tuple(pixels.shape)}.")
         # Samples are rounded to 8 bits, as the real images are.
-        levels = ((pixels.float().clamp(-1, 1) + 1) * 127.5).round().to(torch.uint8).expand(-1, 3, -1, -1)
+        levels = to_levels(pixels).expand(-1, 3, -1, -1)
         return torch.cat([self.extract(part.to(self.device)) for part in levels.split(BATCH)])
 
     @abstractmethod
@@ -43,7 +50,7 @@ class Inception(Extractor):
 
     name = "inception"
 
-    def __init__(self, weights: str | None = None, device: str | torch.device = "cpu") -> None:
+    def __init__(self, weights: Weights = None, device: str | torch.device = "cpu") -> None:
         library = require("torch_fidelity.feature_extractor_inceptionv3", extra="images")
         try:
             if weights is None:
@@ -71,8 +78,8 @@ class Dinov2(Extractor):
 
     name = "dinov2"
 
-    def __init__(self, weights: str | None = None, device: str | torch.device = "cpu") -> None:
-        weights = weights or "facebook/dinov2-large"
+    def __init__(self, weights: Weights = None, device: str | torch.device = "cpu") -> None:
+        weights = str(weights or "facebook/dinov2-large")
         network = require("transformers", extra="images").Dinov2Model
         with loading(weights):
             loaded = network.from_pretrained(weights, output_loading_info=True)
@@ -85,10 +92,30 @@ class Dinov2(Extractor):
         return self.model(pixel_values=(resized - self._mean) / self._deviation).pooler_output
 
 
-def load_extractor(name: str, weights: str | None = None, device: str | torch.device = "cpu") -> Extractor:
-    if name not in (Inception.name, Dinov2.name):
-        raise unknown("feature extractor", name, [Inception.name, Dinov2.name])
-    return Inception(weights, device) if name == Inception.name else Dinov2(weights, device)
+class Classifier(Extractor):
+    """The last hidden layer of a classifier that was trained on the data set. `weights` is its folder."""
+
+    name = "classifier"
+
+    def __init__(self, weights: Weights = None, device: str | torch.device = "cpu") -> None:
+        if weights is None:
+            raise InputError("The classifier's features need the folder of a trained classifier as `weights`.")
+        self.model: Any = load_network(Path(weights), torch.device(device))
+        self.device, self._channels = device, self.model.about["architecture"]["shape"][0]
+
+    def extract(self, rgb: Tensor) -> Tensor:
+        return self.model.features(rgb[:, : self._channels] / 127.5 - 1)
+
+
+EXTRACTORS: dict[str, Callable[[Weights, str | torch.device], Extractor]] = {
+    kind.name: kind for kind in (Inception, Dinov2, Classifier)
+}
+
+
+def load_extractor(name: str, weights: Weights = None, device: str | torch.device = "cpu") -> Extractor:
+    if name not in EXTRACTORS:
+        raise unknown("feature extractor", name, EXTRACTORS)
+    return EXTRACTORS[name](weights, device)
 
 
 def extract_features(extractor: Extractor, batches: Iterable[Tensor], keep: int = 50_000) -> FeatureSet:
@@ -101,11 +128,10 @@ def reference_features(
     images: Path,
     *,
     extractor: str,
-    weights: str | None = None,
+    weights: Weights = None,
     split: str = "train",
     limit: int | None = None,
     keep: int = 10_000,
-    device: str = "cpu",
 ) -> dict[str, Any]:
     """Store the moments of a split's first `limit` images, and the features of the first `keep`."""
     prepared = Images(images)
@@ -113,8 +139,9 @@ def reference_features(
     if len(rows) < 2:
         raise InputError(f"Reference features need at least two images, but the {split} split gives {len(rows)}.")
     batches = (prepared.pixels(split, part) for part in rows.split(4 * BATCH))
-    extract_features(load_extractor(extractor, weights, device), batches, keep).save(folder / "features.safetensors")
-    summary = {"format": FORMAT, "extractor": extractor, "weights": weights, "split": split, "count": len(rows)}
+    features = extract_features(load_extractor(extractor, weights, runtime.device()), batches, keep)
+    features.save(folder / "features.safetensors")
+    summary = {"format": FORMAT, "extractor": extractor, "split": split, "count": len(rows)}
     write_json(folder / "features.json", summary)
     return summary
 
