@@ -10,6 +10,15 @@ from flowsteer.errors import InputError
 from flowsteer.files import read_json
 
 
+def to_pixels(levels: torch.Tensor) -> torch.Tensor:
+    """From uint8 to float32 in [-1, 1]."""
+    return levels.float().div_(127.5).sub_(1)
+
+
+def to_levels(pixels: torch.Tensor) -> torch.Tensor:
+    return ((pixels.float().clamp(-1, 1) + 1) * 127.5).round().to(torch.uint8)
+
+
 class Images:
     """A folder that `prepare` wrote. Each split is in random order, so its first rows are a fair sample."""
 
@@ -26,7 +35,7 @@ class Images:
     def pixels(self, split: str, rows: Rows = slice(None)) -> torch.Tensor:
         """(B, C, H, W) float32 in [-1, 1]."""
         chosen = row_numbers(rows, self.count(split))
-        return torch.from_numpy(self._pixels[split][chosen]).float().div_(127.5).sub_(1)
+        return to_pixels(torch.from_numpy(self._pixels[split][chosen]))
 
     def labels(self, split: str) -> torch.Tensor:
         """Positions in `classes`. An unlabelled set gives the null label, -1."""

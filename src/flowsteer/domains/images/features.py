@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from flowsteer import runtime
-from flowsteer.domains.images.dataset import Images
+from flowsteer.domains.images.dataset import Images, to_levels, to_pixels
 from flowsteer.domains.images.pretrained import frozen, loading
 from flowsteer.domains.images.stored import FORMAT, read_summary
 from flowsteer.errors import InputError, require, unknown
@@ -21,10 +21,6 @@ from flowsteer.weights import load_network
 
 BATCH = 64
 Weights = str | Path | None
-
-
-def to_levels(pixels: Tensor) -> Tensor:
-    return ((pixels.float().clamp(-1, 1) + 1) * 127.5).round().to(torch.uint8)
 
 
 class Extractor(ABC):
@@ -104,7 +100,7 @@ class Classifier(Extractor):
         self.device, self._channels = device, self.model.about["architecture"]["shape"][0]
 
     def extract(self, rgb: Tensor) -> Tensor:
-        return self.model.features(rgb[:, : self._channels] / 127.5 - 1)
+        return self.model.features(to_pixels(rgb[:, : self._channels]))
 
 
 EXTRACTORS: dict[str, Callable[[Weights, str | torch.device], Extractor]] = {

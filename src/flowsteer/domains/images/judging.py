@@ -10,7 +10,8 @@ from torch import Tensor
 
 from flowsteer import runtime
 from flowsteer.domains.case import network_in
-from flowsteer.domains.images.features import EXTRACTORS, load_extractor, read_reference, to_levels
+from flowsteer.domains.images.dataset import to_levels
+from flowsteer.domains.images.features import EXTRACTORS, load_extractor, read_reference
 from flowsteer.metrics.feature_sets import NEIGHBOURS, FeatureSet, compare, merge
 from flowsteer.metrics.frechet import Moments, read_adm_statistics
 
