@@ -11,8 +11,8 @@ from typing import Any
 
 from flowsteer.errors import InputError
 from flowsteer.files import read_json, write_json
+from flowsteer.locations import PACKAGE
 
-PACKAGE = Path(__file__).parents[1]
 # These move bytes and messages about. No number depends on them, so editing one reruns nothing.
 PLUMBING = {
     PACKAGE / name

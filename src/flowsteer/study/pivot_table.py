@@ -6,7 +6,7 @@ from typing import Any
 
 from flowsteer.study.full_table import blocks_of
 from flowsteer.study.metric_names import heading
-from flowsteer.study.publishing import WORKFLOW
+from flowsteer.locations import WORKFLOW
 from flowsteer.study.records import Series, describe, show, varying
 from flowsteer.study.render import Cell, Table
 from flowsteer.study.statistics import stratified_bootstrap

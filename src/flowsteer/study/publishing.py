@@ -6,12 +6,11 @@ from typing import Any
 
 from flowsteer.files import read_json, write_json
 from flowsteer.study.config import slug
-from flowsteer.study.fingerprints import PACKAGE, digest
+from flowsteer.locations import PACKAGE, WORKFLOW
+from flowsteer.study.fingerprints import digest
 from flowsteer.study.specs import DONE, FORMAT, PROVENANCE
 
 SUMMARY_FILES = ("metrics.csv", "claims.csv", "report.html")
-# An installed wheel carries the workflow inside the package; a checkout has it at its top.
-WORKFLOW = PACKAGE / "workflow" if (PACKAGE / "workflow").is_dir() else PACKAGE.parents[1]
 
 
 def results_of(folder: Path) -> Path:

@@ -69,9 +69,9 @@ def _centre(size: int, side: float) -> Tensor:
     return side * torch.nn.functional.pad(torch.tensor(BOWL_CENTRE), (0, size - 2))
 
 
-def bowl(side: float = 1.0) -> Energy:
+def bowl(*, side: float = 1.0) -> Energy:
     return Bowl(lambda x: (x - _centre(x.shape[1], side).to(x)).square().sum(1) / (2 * BOWL_WIDTH**2), side=side)
 
 
 def opposite_bowl() -> Energy:
-    return bowl(-1.0)
+    return bowl(side=-1.0)
