@@ -14,7 +14,7 @@ from hypothesis.extra.numpy import arrays
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
-from flowsteer.transport import assignment
+from flowsteer.transport import assignment, auction
 from flowsteer.transport.assignment import MAX_BATCH, assign
 
 
@@ -160,12 +160,27 @@ def test_order_of_the_points_is_irrelevant(seed, n, dimension):
 
 def test_a_poor_first_pairing_is_caught(monkeypatch):
     def careless(costs):
-        auction = assignment.Auction(costs.matrix, np.zeros(len(costs.x)))
-        auction.phase(1.0)
-        return auction
+        coarse = auction.Auction(costs.matrix, np.zeros(len(costs.x)))
+        coarse.phase(1.0)
+        return coarse
 
     monkeypatch.setattr(assignment, "_first_auction", careless)
     check_optimal(*gaussians(200, 8))
+
+
+def test_an_outlier_starts_no_price_war(monkeypatch):
+    run_phase, bids_per_row = auction._phase, []
+
+    def counted(*state):
+        result = run_phase(*state)
+        bids_per_row.append(result[1])
+        return result
+
+    monkeypatch.setattr(auction, "_phase", counted)
+    noise, data = gaussians(1000, 2)
+    noise[0] = 1e6
+    assign(noise, data)
+    assert max(bids_per_row) < 300
 
 
 def test_last_resort(monkeypatch):

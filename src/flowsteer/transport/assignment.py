@@ -107,8 +107,10 @@ def _first_auction(costs: Costs) -> Auction:
     n, dimension = costs.x.shape
     # Paired Gaussian samples correlate about this much (the rate-distortion bound), which suggests the first prices.
     correlation = math.sqrt(1 - n ** (-2 / dimension))
-    auction = Auction(costs.matrix, correlation / 2 * costs.column_lengths)
-    step = 0.1 / math.sqrt(dimension)
+    prices = correlation / 2 * costs.column_lengths
+    auction = Auction(costs.matrix, prices)
+    # A far point's price may be wrong by its whole size, and all the others would have to climb that far.
+    step = max(0.1 / math.sqrt(dimension), 0.01 * prices.max())
     while True:
         mean_cost, step = auction.phase(step)
         # Half the mean squared distance between paired standard points is 1 + their mean cost.
