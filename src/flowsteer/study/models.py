@@ -1,0 +1,66 @@
+"""Pretrained models, kept in the caches where their libraries look for them.
+
+A preset names each by its Hugging Face name, or by the address that torch.hub would load it from.
+"""
+
+from pathlib import Path
+
+from flowsteer.download import download
+from flowsteer.errors import InputError, require
+from flowsteer.study.config import BUILT_IN, preset, resolve
+from flowsteer.study.schema import Config
+
+# Repositories hold the same weights several times over, for other frameworks.
+FILES = {"allow_patterns": ["*.json", "*.txt", "*.model", "*.safetensors"], "ignore_patterns": ["*/*"]}
+
+
+def needed_models(config: Config, experiments: list[str]) -> list[str]:
+    """Those of the presets that the experiments descend from, at this tier."""
+    families = [resolve(config, name).family for name in experiments]
+    for family in families:
+        if (parent := preset(family).get("like")) in BUILT_IN and parent not in families:
+            families.append(parent)
+    named = (
+        name for each in families for name, tiers in preset(each).get("models", {}).items() if config.tier in tiers
+    )
+    return list(dict.fromkeys(named))
+
+
+def has_model(name: str) -> bool:
+    if _is_address(name):
+        return _hub_file(name).exists()
+    try:
+        folder = require("huggingface_hub", extra="images").snapshot_download(name, local_files_only=True, **FILES)
+    except (InputError, OSError):
+        return False
+    return any(Path(folder).glob("*.safetensors"))
+
+
+def fetch_model(name: str) -> None:
+    if _is_address(name):
+        download(name, _hub_file(name), check=_check_tensors)
+        return
+    hub = require("huggingface_hub", extra="images")
+    advice = f"Run the command again, or copy its folder into {hub.constants.HF_HUB_CACHE} from a machine that has it."
+    try:
+        hub.snapshot_download(name, **FILES)
+    except Exception as error:  # its transports share no base class
+        raise InputError(f"Could not get the model {name}: {str(error).strip().splitlines()[0]} {advice}") from error
+    if not has_model(name):
+        raise InputError(f"Found no safetensors weights of the model {name}. {advice}")
+
+
+def _is_address(name: str) -> bool:
+    return "://" in name
+
+
+def _hub_file(address: str) -> Path:
+    import torch
+
+    return Path(torch.hub.get_dir()) / "checkpoints" / address.rpartition("/")[2]
+
+
+def _check_tensors(path: Path) -> None:
+    import torch
+
+    torch.load(path, map_location="cpu", weights_only=True)
