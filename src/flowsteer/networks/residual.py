@@ -10,7 +10,11 @@ from flowsteer.networks.embeddings import ConditionEmbedding, TimeEmbedding
 
 
 class ResidualMLP(nn.Module):
-    """`skip` adds a learned multiple of x to the output, so that noise passes a network narrower than the data."""
+    """`skip` adds a learned multiple of x to the output, so that noise passes a network narrower than the data.
+
+    With `encoder_depth` it is a flow map: all that follows that many blocks also sees `end`. That input starts at
+    zero, so a trained flow loads into it unchanged.
+    """
 
     def __init__(
         self,
@@ -23,8 +27,11 @@ class ResidualMLP(nn.Module):
         skip: bool = True,
         classes: int = 0,
         condition_size: int = 0,
+        encoder_depth: int | None = None,
     ) -> None:
         super().__init__()
+        if encoder_depth is not None and not 0 <= encoder_depth < depth:
+            raise ValueError(f"encoder_depth must be below depth ({depth}), not {encoder_depth}.")
         size = math.prod(shape)
         self.time = TimeEmbedding(width=embedding, features=embedding, scale=time_scale)
         self.condition = ConditionEmbedding(width=embedding, classes=classes, condition_size=condition_size)
@@ -37,11 +44,21 @@ class ResidualMLP(nn.Module):
         for layer in self.second:
             for weight in layer.parameters():
                 nn.init.zeros_(weight)
+        self.encoder_depth, self.span = encoder_depth, None
+        if encoder_depth is not None:
+            self.span = nn.Linear(embedding, embedding, bias=False)
+            nn.init.zeros_(self.span.weight)
 
-    def forward(self, x: Tensor, t: Tensor, condition: Tensor | None = None) -> Tensor:
-        context = silu(self.time(t) + self.condition(condition))
+    def forward(self, x: Tensor, t: Tensor, condition: Tensor | None = None, end: Tensor | None = None) -> Tensor:
+        time = self.time(t)
+        embedded = time + self.condition(condition)
+        context = silu(embedded)
         hidden = self.input(x.flatten(1))
         shifts = self.context(context).chunk(len(self.first), 1)
+        if end is not None and self.span is not None:
+            context = silu(embedded + self.span(self.time(end) - time))
+            late = self.context(context).chunk(len(self.first), 1)
+            shifts = shifts[: self.encoder_depth] + late[self.encoder_depth :]
         for first, second, shift in zip(self.first, self.second, shifts, strict=True):
             hidden = hidden + second(silu(first(silu(hidden)) + shift))
         output = self.output(silu(hidden))

@@ -1,11 +1,13 @@
 """SiT (Ma et al., arXiv 2401.08740): a transformer over image patches, as a flow and as a flow map."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from flowsteer.errors import unknown
 from flowsteer.networks.embeddings import ConditionEmbedding, TimeEmbedding
 from flowsteer.networks.transformer import Block, OutputLayer, linear, positions
 
@@ -26,26 +28,35 @@ def grid_positions(rows: int, columns: int, width: int) -> Tensor:
 
 
 class SiT(nn.Module):
-    """`shape` is (channels, height, width). Without `encoder_depth`, two thirds of the blocks are the encoder."""
+    """`shape` is (channels, height, width). `size` gives whichever of `width`, `depth` and `heads` are not given.
+
+    Without `encoder_depth`, the encoder is that of the size at its own depth, and otherwise two thirds of the blocks.
+    """
 
     def __init__(
         self,
         *,
         shape: Sequence[int],
         patch: int = 2,
-        width: int,
-        depth: int,
-        heads: int,
+        size: Literal["tiny", "S", "B", "L", "XL"] = "tiny",
+        width: int | None = None,
+        depth: int | None = None,
+        heads: int | None = None,
         classes: int = 0,
         condition_size: int = 0,
         encoder_depth: int | None = None,
     ) -> None:
         super().__init__()
+        if size not in SIZES:
+            raise unknown("size of SiT", size, SIZES)
+        named = SIZES[size]
+        width, depth, heads = width or named["width"], depth or named["depth"], heads or named["heads"]
         if len(shape) != 3 or patch < 1 or shape[1] % patch or shape[2] % patch:
             raise ValueError(f"SiT needs (channels, height, width) with sides that {patch} divides, not {shape}.")
         if width % 4:
             raise ValueError(f"SiT's width must be a multiple of 4, for its position codes, not {width}.")
-        self.encoder_depth = 2 * depth // 3 if encoder_depth is None else encoder_depth
+        usual = named["encoder_depth"] if depth == named["depth"] else 2 * depth // 3
+        self.encoder_depth = usual if encoder_depth is None else encoder_depth
         if not 0 <= self.encoder_depth <= depth:
             raise ValueError(f"encoder_depth must lie between 0 and the depth, {depth}, not at {encoder_depth}.")
         self.patch = patch

@@ -62,18 +62,21 @@ def mean_flow_loss(w: float, guided_from: float) -> Loss:
     omega = 1 - 1 / w
 
     @torch.no_grad()
-    def guided(network: FlowMap, batch: Batch, x: Tensor, t: Tensor) -> Tensor:
+    def guided(network: FlowMap, batch: Batch, x: Tensor, t: Tensor, conditional: Tensor | None = None) -> Tensor:
         velocity = batch["data"] - batch["noise"]
         if omega == 0 or "condition" not in batch:
             return velocity
-        gap = network(x, t, batch["condition"], t) - network(x, t, None, t)
+        conditional = network(x, t, batch["condition"]) if conditional is None else conditional
+        gap = conditional.float() - network(x, t, None).float()
         return velocity + omega * per_sample(batch["kept"] & (t >= guided_from), x) * gap
 
     def of_batch(weighted: Weighted, batch: Batch) -> Tensor:
         network = weighted.flow_map
         condition, t, start, end = batch.get("condition"), batch["t"], batch["start"], batch["end"]
         x = interpolant(batch)
-        diagonal = network(x, t, condition, t) - guided(network, batch, x, t)
+        # Without an end, a flow map gives u(x, s, s).
+        velocity = network(x, t, condition)
+        diagonal = velocity - guided(network, batch, x, t, velocity)
         x = interpolant(batch, "start")
         target = mean_flow_target(network, x, start, end, condition, guided(network, batch, x, start))
         jump = network(x, start, condition, end) - target

@@ -1,5 +1,7 @@
 """Between pixels and the space in which a flow is trained: Stable Diffusion's VAE, or the identity."""
 
+from pathlib import Path
+
 import torch
 from torch import Tensor
 
@@ -56,5 +58,5 @@ class Vae:
         return torch.cat([part.sample.clamp(-1, 1).to(latents.device) for part in parts])
 
 
-def load_codec(vae: str | None, device: str | torch.device = "cpu", batch: int = 8) -> Identity | Vae:
-    return Identity() if vae is None else Vae(vae, device, batch)
+def load_codec(vae: str | Path | None, device: str | torch.device = "cpu", batch: int = 8) -> Identity | Vae:
+    return Identity() if vae is None else Vae(str(vae), device, batch)

@@ -8,6 +8,7 @@ import torch
 from safetensors.torch import save_file
 from torch import Tensor
 
+from flowsteer import runtime
 from flowsteer.domains.images.attributes import attributes_of, caption, class_thresholds, is_held_out, measure
 from flowsteer.domains.images.dataset import Images
 from flowsteer.domains.images.stored import FORMAT, SPLITS
@@ -20,11 +21,10 @@ def embed_captions(
     folder: Path,
     images: Path,
     *,
-    encoder: str,
+    encoder: str | Path,
     templated: bool = False,
     hold_out: bool = True,
     batch: int = 256,
-    device: str = "cpu",
 ) -> dict[str, Any]:
     """Embed the captions that came with the images, or templated ones, of which `hold_out` keeps some from training."""
     prepared = Images(images)
@@ -41,7 +41,7 @@ def embed_captions(
         tables[f"{split}.held_out"] = held
         tables[f"{split}.caption"] = torch.tensor([number[text] for text in texts[split]], dtype=torch.int64)
 
-    embed = TextEncoder(encoder, device)
+    embed = TextEncoder(str(encoder), runtime.device())
     write_json(folder / "texts.json", distinct)
     embeddings = np.lib.format.open_memmap(folder / "embeddings.npy", "w+", np.float32, (len(distinct), embed.width))
     for start in range(0, len(distinct), batch):
@@ -50,7 +50,7 @@ def embed_captions(
     save_file(tables, folder / "rows.safetensors")
     summary = {
         "format": FORMAT,
-        "encoder": encoder,
+        "encoder": str(encoder),
         "width": embed.width,
         "distinct": len(distinct),
         "templated": templated,

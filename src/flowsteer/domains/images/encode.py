@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from flowsteer import runtime
 from flowsteer.domains.images.codec import load_codec
 from flowsteer.domains.images.dataset import Images
 from flowsteer.domains.images.shards import LatentSet, shard_rows, write_shard
@@ -15,18 +16,17 @@ def encode(
     folder: Path,
     images: Path,
     *,
-    vae: str | None,
+    vae: str | Path | None,
     split: str = "train",
     shard: int = 0,
     shards: int = 1,
     batch: int = 32,
-    device: str = "cpu",
     save_seconds: float = 60,
 ) -> dict[str, Any]:
     """Store each image's posterior under `vae`, or with None its pixels. Run it again to go on after a kill."""
     prepared = Images(images)
     rows = shard_rows(prepared.count(split), shard, shards)
-    codec = load_codec(vae, device)
+    codec = load_codec(vae, runtime.device())
     # The names and a few images tell sets apart without tying the shard to a path.
     identity = repr(prepared.names(split)).encode() + prepared.pixels(split, slice(8)).numpy().tobytes()
     whole = LatentSet(
@@ -35,7 +35,7 @@ def encode(
         shards=shards,
         shape=list(codec.latent_shape(prepared.shape)),
         arrays=["means"] if vae is None else ["means", "deviations"],
-        vae=vae,
+        vae=None if vae is None else str(vae),
         scale=codec.scale,
         classes=prepared.classes,
     )

@@ -34,7 +34,7 @@ def import_latents(
     folder: Path,
     *,
     path: str | Path,
-    vae: str = "stabilityai/sd-vae-ft-mse",
+    vae: str | Path = "stabilityai/sd-vae-ft-mse",
     shard: int = 0,
     shards: int = 1,
     check_scale: bool = True,
@@ -64,7 +64,7 @@ def import_latents(
         shards=shards,
         shape=[4, *size],
         arrays=["means", "deviations"][: len(sample)],
-        vae=vae,
+        vae=str(vae),
         scale=SD_SCALE,
         classes=[str(label) for label in range(listing.labels.max() + 1)],
     )
