@@ -42,7 +42,8 @@ class Monitor:
         for x, t, velocity in self._held:
             demand = self.descent(x, t)
             speed = torch.zeros_like(demand.speed) if self.variant == "as" else demand.speed
-            slack = ROUNDING * (dot(velocity, velocity).sqrt() + speed + ROUNDING)
+            # Rounding is relative to the velocity before its correction, which may have left almost none of it.
+            slack = ROUNDING * (dot(velocity, velocity).sqrt() + self.descent.limit(x))
             broken = flat(dot(velocity, demand.direction) + speed > slack).any(1)
             if self.variant == "cs_strict":
                 broken |= flat(velocity * demand.direction > slack).any(1)

@@ -101,8 +101,10 @@ class Descent:
             gradient = gradient * self.free
         rate = 2 / (1 - t).clamp_min(SHORTEST_TIME_LEFT) if isinstance(self.delta, str) else self.delta
         direction, speed = _direction_and_speed(gradient, value, rate)
-        limit = self.speed_limit or SPEED_MULTIPLE * math.sqrt(2 * math.prod(x.shape[1:]))
-        return Demand(value, direction, speed.clamp_max(limit), speed.flatten() > limit)
+        return Demand(value, direction, speed.clamp_max(self.limit(x)), speed.flatten() > self.limit(x))
+
+    def limit(self, x: Tensor) -> float:
+        return self.speed_limit or SPEED_MULTIPLE * math.sqrt(2 * math.prod(x.shape[1:]))
 
 
 def projected(

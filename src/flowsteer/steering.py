@@ -31,6 +31,7 @@ class Problem:
         typical_speed: the root mean square of |x1 - x0| over independent pairs; it sets the speed limit.
         free, given: coordinates where `free` is zero start at `given` and stay there.
         drift: an extra velocity that no guidance or projection touches, such as Langevin noise.
+        watched: whether the monitor counts this batch's steps. It changes no sample.
     """
 
     rows: Tensor
@@ -41,6 +42,7 @@ class Problem:
     free: Tensor | None = None
     given: Tensor | None = None
     drift: Field | None = None
+    watched: bool = True
 
 
 @dataclass
@@ -110,7 +112,9 @@ class Steering:
             return held, None
         limit = self.speed_limit * problem.typical_speed
         corrected = projected(held, energy, variant=self.variant, delta=self.delta, speed_limit=limit, free=free)
-        return corrected, Monitor(Descent(energy, self.delta, limit, free), str(self.variant))
+        return corrected, Monitor(
+            Descent(energy, self.delta, limit, free), str(self.variant)
+        ) if problem.watched else None
 
     def _integrate(
         self, steered: Field, monitor: Monitor | None, problem: Problem, candidate: int

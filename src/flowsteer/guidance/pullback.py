@@ -14,5 +14,6 @@ def pull_back(field: Field, x: Tensor, t: Tensor, vector_at: Callable[[Tensor], 
         x = x.detach().requires_grad_()
         velocity = field(x, t)
         predicted = end_point(x, t, velocity)
-    (pulled,) = torch.autograd.grad(predicted, x, vector_at(predicted.detach()))
+        # As a scalar: given a vector instead, autograd spends half a second importing sympy, and the first row pays.
+        (pulled,) = torch.autograd.grad((predicted * vector_at(predicted.detach()).detach()).sum(), x)
     return velocity.detach(), pulled

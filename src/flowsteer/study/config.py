@@ -16,7 +16,7 @@ from flowsteer.study.schema import Config, Experiment, Grid, as_list, validate
 
 PRESETS = Path(__file__).with_name("presets")
 BUILT_IN = (
-    *("toy", "toy_ablation", "toy_fewshot", "energy_matching", "gmm40", "cells"),
+    *("cells", "toy", "toy_ablation", "toy_fewshot", "energy_matching", "gmm40"),
     *("inverse", "class_images", "text_images", "flow_maps", "locomotion"),
 )
 DECLARATIONS = ("definitions", "public", "targets", "models")
@@ -136,10 +136,16 @@ def _grids(config: Config, experiment: Experiment, layer: Layer, name: str) -> d
     """A grid narrows the experiment's lists and overrides its settings. Whatever no grid selects joins one."""
     whole = {key: getattr(experiment, key) for key in LISTS}
     base = {key: value for key, value in layer.items() if key not in PRESENTATION}
+    # A grid that is like another experiment brings data sets of that one's domain.
+    borrowed = [
+        each for grid in experiment.grids.values() if "like" in grid for each in as_list(grid.get("datasets", []))
+    ]
     grids = {}
     for label, grid in experiment.grids.items():
         under = _models_of(_layer(config, grid["like"], (name,))[0]) if "like" in grid else base
         lists = {key: [each for each in whole[key] if each in as_list(grid.get(key, whole[key]))] for key in LISTS}
+        if "like" not in grid:
+            lists["datasets"] = [each for each in lists["datasets"] if each not in borrowed]
         if all(lists.values()):
             grids[label] = lay_over(under, {key: value for key, value in grid.items() if key != "like"}) | lists
     if not grids:

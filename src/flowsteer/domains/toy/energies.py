@@ -3,6 +3,7 @@
 The first three tasks follow the code of Lyapunov Guidance.
 """
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -34,7 +35,13 @@ def axis_modes() -> Energy:
 
 
 def all_modes() -> Energy:
-    return Energy(lambda x: _distance_to_nearest(x, ring(8)).tanh())
+    """Favours all eight modes alike, but shuns the left half of the lowest one."""
+
+    def function(x: Tensor) -> Tensor:
+        shunned = (x[:, 0] < 0) & (x[:, 0] > math.tan(math.pi / 8) * x[:, 1])
+        return torch.where(shunned, 7.0, _distance_to_nearest(x, ring(8)).tanh())
+
+    return Energy(function)
 
 
 def diagonal() -> Energy:

@@ -16,7 +16,7 @@ helpers:
     train: {steps: 400, batch: 128, lr: 5.0e-3, decay: cosine, weight_decay: 0.1}
     settings: {noisy_share: 0.5}
   weak: {train: {steps: 150}}
-sample: {count: 5000, steps: 24, trail_samples: 256, block: seed}
+sample: {count: 5000, steps: 24, trail_samples: 256}
 sweep: {w: [1, 1.5, 2, 3]}
 tuning: {count: 2000}
 metrics: [w2, mmd, spread, accuracy, cfgen_mmd, memorised, nearest_ratio, prediction_gap, yoyo_depth, network_calls]
@@ -76,7 +76,7 @@ tiers:
         train: {batch: 256, lr: 1.0e-3, decay: constant, warmup: 0, weight_decay: 1.0e-5}
         settings: {standardise: false}
       classifier: {network: {width: 256}, train: {steps: 10000, batch: 256, lr: 1.0e-3}}
-    sample: {count: 200000, solver: dopri5, block: model}
+    sample: {count: 200000, solver: dopri5}
     tuning: {count: 10000}
     compute: {gpus: 1, threads: 4, memory_gb: 32, data_seconds: 1200, step_seconds: 0.004, score_seconds: 0.002, sample_bytes: 400}
     # 1500 epochs for a flow and 300 for an autoencoder, over 72% of each atlas.

@@ -10,7 +10,7 @@ helpers:
   contrast:
     train: {steps: 100, batch: 128, lr: 3.0e-4}
     settings: {tau: 0.8, hottest: 0.15, contrast: 2, chain_steps: 100}
-sample: {count: 512, steps: 200, until: 2, trail_samples: 512, trail_times: 21, block: seed}
+sample: {count: 512, steps: 200, until: 2, trail_samples: 512, trail_times: 21}
 options: {threshold: 1.0}
 sweep: {tau: [0.5, 0.7, 0.9], delta: [1]}
 metrics: [steps_to_threshold, seconds_to_threshold, reached, w2, mmd, spread, violation_rate, limited_rate]

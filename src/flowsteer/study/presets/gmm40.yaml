@@ -16,7 +16,7 @@ helpers:
   student:
     train: {steps: 600, batch: 256, lr: 3.0e-3, decay: cosine, label_dropout: 0.15, time: logit_normal, clip: 1}
     settings: {encoder_depth: 1, w: 1.5}
-sample: {count: 1200, steps: 32, trail_samples: 256, trail_times: 17, block: seed}
+sample: {count: 1200, steps: 32, trail_samples: 256, trail_times: 17}
 tuning: {count: 1200}
 metrics: [w2, accuracy, mode_error, near_mode, mmd, spread, prediction_gap, yoyo_depth, overshoot, straightness, network_calls]
 
@@ -108,7 +108,7 @@ tiers:
     network: {width: 256}
     train: {steps: 8000, lr: 1.0e-3, decay: constant, warmup: 0}
     helpers: {weak: {train: {steps: 1000}}, classifier: {train: {steps: 4000}}, student: {train: {steps: 8000, lr: 5.0e-4}}}
-    sample: {count: 8000, batch: 8000, steps: 64, trail_samples: 4000, trail_times: 33, block: model}
+    sample: {count: 8000, batch: 8000, steps: 64, trail_samples: 4000, trail_times: 33}
     tuning: {count: 8000, seeds: each}
     compute: {call_seconds: 5.0e-6, step_seconds: 0.01}
     grids:

@@ -17,7 +17,7 @@ helpers:
   potential:
     network: {kind: perceptron, width: 64, depth: 3}
     train: {steps: 500, batch: 256, lr: 1.0e-2, decay: cosine}
-sample: {count: 2048, steps: 20, trail_samples: 48, trail_times: 21, block: seed}
+sample: {count: 2048, steps: 20, trail_samples: 48, trail_times: 21}
 methods:
   mc: {points: 512, eps: 0.05}
   contrastive: {points: 512}
@@ -138,7 +138,7 @@ tiers:
       correction: {network: {width: 128, activation: selu}, train: &paper_guide {steps: 20000, batch: 512, lr: 1.0e-4, decay: constant}}
       log_partition: {network: {width: 128, activation: selu}, train: *paper_guide}
       potential: {train: {steps: 8000, lr: 1.0e-3, decay: constant}}
-    sample: {count: 8192, batch: 8192, steps: 100, trail_times: 51, block: model}
+    sample: {count: 8192, batch: 8192, steps: 100, trail_times: 51}
     methods: {mc: {points: 10240, eps: 0.001}, contrastive: {points: 10240}, sim_mc: {draws: 100, std: 1}, resample: {candidates: 16}}
     tune: {scale: [0.125, 0.25, 0.5, 1, 2, 4, 8], delta: [0.05, 0.1, 0.2, 0.4, 0.9, 2]}
     tuning: {count: 4096}
