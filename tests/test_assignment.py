@@ -52,7 +52,7 @@ def test_brute_force(seed):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(
-    ("n", "dimension"), [(2, 2), (15, 1), (16, 2), (17, 5), (500, 1), (1100, 2), (300, 64), (90, 3000)]
+    ("n", "dimension"), [(2, 2), (15, 1), (16, 2), (17, 5), (500, 1), (2100, 2), (300, 64), (90, 3000)]
 )
 def test_sizes(n, dimension, dtype):
     check_optimal(*gaussians(n, dimension).astype(dtype))

@@ -108,7 +108,7 @@ def _first_auction(costs: Costs) -> Auction:
     # Paired Gaussian samples correlate about this much (the rate-distortion bound), which suggests the first prices.
     correlation = math.sqrt(1 - n ** (-2 / dimension))
     prices = correlation / 2 * costs.column_lengths
-    auction = Auction(costs.matrix, prices)
+    auction = Auction(costs.matrix, prices, costs.plane)
     # A far point's price may be wrong by its whole size, and all the others would have to climb that far.
     step = max(0.1 / math.sqrt(dimension), 0.01 * prices.max())
     while True:

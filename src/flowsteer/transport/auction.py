@@ -12,18 +12,34 @@ its own best exceeds it.
 import numpy as np
 from numba import njit
 
-from flowsteer.transport.lanes import LANES, add, first_at_most, gather, load, splat, store, two_least, where_less
+from flowsteer.transport.lanes import (
+    LANES,
+    add,
+    first_at_most,
+    gather,
+    load,
+    splat,
+    store,
+    times,
+    two_least,
+    where_less,
+)
 
 FREE = -1
 _ULP = np.float32(2.0**-23)
 
 
 class Auction:
-    """The state that phases share. `costs` has n rows, and is padded on the right to a multiple of LANES."""
+    """The state that phases share. `costs` has n rows, and is padded on the right to a multiple of LANES.
 
-    def __init__(self, costs: np.ndarray, prices: np.ndarray) -> None:
+    `plane`, if given, holds the rows' two coordinates and then the columns', whose dot products are the costs. Scans
+    then compute the costs afresh, which is faster than fetching a large matrix from memory.
+    """
+
+    def __init__(self, costs: np.ndarray, prices: np.ndarray, plane: np.ndarray | None = None) -> None:
         n, width = costs.shape
         self.costs = costs
+        self.plane = np.empty((0, width), np.float32) if plane is None else plane
         self.prices = np.full(width, np.inf, np.float32)
         self.prices[:n] = prices
         self.partner = np.full(n, FREE, np.int64)
@@ -35,7 +51,7 @@ class Auction:
     def phase(self, step: float) -> tuple[float, float]:
         """Free every row and bid until all are matched. Returns their mean cost, and the step to use next."""
         state = self.costs, self.prices, self.partner, self.paid, self.bound, self.listed, self.listed_costs
-        mean_cost, bids_per_row = _phase(*state, step)
+        mean_cost, bids_per_row = _phase(*state, self.plane, step)
         # With few evictions the pairing has all but settled, and a longer stride starts no price war.
         return mean_cost, step / (25 if bids_per_row < 2.2 else 6)
 
@@ -49,9 +65,11 @@ def _phase(
     bound: np.ndarray,
     listed: np.ndarray,
     listed_costs: np.ndarray,
+    plane: np.ndarray,
     step: float,
 ) -> tuple[float, float]:
     n, width = costs.shape
+    planar = len(plane) > 0
     owner = np.empty(n, np.int32)
     queue = np.empty(n, np.int32)
     starts = np.empty(LANES, np.int32)
@@ -69,16 +87,22 @@ def _phase(
         if best > bound[row]:
             values = others = splat(np.float32(np.inf))
             where = splat(np.int32(0))
+            u, v = (plane[0, row], plane[1, row]) if planar else (np.float32(0), np.float32(0))
             for start in range(0, width, LANES):
-                new = add(load(costs, row * width + start), load(prices, start))
+                if planar:
+                    new = times(splat(u), load(plane, 2 * width + start))
+                    new = add(new, times(splat(v), load(plane, 3 * width + start)))
+                else:
+                    new = load(costs, row * width + start)
+                new = add(new, load(prices, start))
                 loser = where_less(values, new, new, values)
                 others = where_less(others, loser, others, loser)
                 where = where_less(new, values, splat(np.int32(start)), where)
                 values = where_less(values, new, values, new)
             store(starts, 0, where)
             for lane in range(LANES):
-                listed[row, lane] = starts[lane] + lane
-                listed_costs[row, lane] = costs[row, listed[row, lane]]
+                listed[row, lane] = j = starts[lane] + lane
+                listed_costs[row, lane] = u * plane[2, j] + v * plane[3, j] if planar else costs[row, j]
             bound[row] = two_least(others)[0]
             best, second = two_least(values)
 

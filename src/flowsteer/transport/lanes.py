@@ -100,6 +100,12 @@ def add(_: Any, a: Any, b: Any) -> _Typed:
 
 
 @intrinsic
+def times(_: Any, a: Any, b: Any) -> _Typed:
+    """a * b in each lane, for floats."""
+    return a(a, a), lambda context, builder, signature, args: builder.fmul(*args)
+
+
+@intrinsic
 def where_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> _Typed:
     """`then` in the lanes where a < b, `otherwise` in the rest."""
     return then(a, a, then, then), lambda context, builder, signature, args: _where_less(builder, *args)
