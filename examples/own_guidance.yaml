@@ -6,5 +6,5 @@ experiments:
     couplings: [independent]
     guidance: [none, gradient, cov_a, cov_g, mc, sim_mc, learned, ceg, contrastive, resample, "examples/own_guidance.py:Capped"]
     projections: [none, es]
-    tune: {scale: [0.25, 0.5, 1, 2]}
+    tune: {scale: [0.03, 0.1, 0.3, 1, 3]}
     grids: null # the plain cross, without toy's further grids

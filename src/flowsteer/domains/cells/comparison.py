@@ -1,5 +1,6 @@
 """Compares cells with held-out cells, type by type, in CFGen's space of 30 principal components."""
 
+from collections.abc import Callable
 from functools import cached_property, lru_cache
 from pathlib import Path
 from statistics import fmean
@@ -23,46 +24,51 @@ COPY_RATIO = 1 / 3
 
 
 class Comparison:
-    """Cell i of whatever is compared has the type of held-out cell `rows[i]`."""
+    """Cell i of whatever is compared has the type of held-out cell `rows[i]`.
+
+    A cell has two sets of coordinates, side by side. CFGen's components are fitted to the very cells that are compared
+    with, so even real cells differ from those there. The unbiased MMD and the spread therefore use the components of the
+    validation cells, to which test cells are as new as any others.
+    """
 
     def __init__(self, data: Path, split: str, count: int) -> None:
-        self.cells, self.space = cells_in(data), Space(data, split)
+        self.cells, self.spaces = cells_in(data), (Space(data, split), Space(data, "validation"))
         self.rows = held_out_rows(Case({"data": data}, {}, 0, split, count))
         self.labels = torch.from_numpy(self.cells.labels(split)[self.rows]).long()
-        self.real = torch.from_numpy(self.space.real(split)[self.rows])
-        self.train, self.train_labels = (
-            torch.from_numpy(self.space.real("train")),
-            torch.from_numpy(self.space.labels("train")).long(),
-        )
+        self.real = torch.cat([self.project(self.cells.dense(split, rows)) for rows in chunks(self.rows)])
+        self.train = torch.from_numpy(np.concatenate([space.real("train") for space in self.spaces], 1))
+        self.train_labels = torch.from_numpy(self.spaces[0].labels("train")).long()
+        components = self.spaces[0].real("train").shape[1]
+        self.cfgen, self.neutral = slice(components), slice(components, None)
         self.types = [label for label, cells in enumerate(self.labels.bincount().tolist()) if cells > 1]
         if not self.types:
-            raise InputError(
-                f"No cell type has two {split} cells to compare with. Raise the {split} share or the count."
-            )
+            raise InputError(f"No cell type has two {split} cells to compare with. Raise sample.count.")
+
+    def project(self, counts: np.ndarray) -> Tensor:
+        return torch.from_numpy(np.concatenate([space.project(counts) for space in self.spaces], 1))
+
+    def by_type(self, distance: Callable[[Tensor, Tensor], float], points: Tensor, columns: slice) -> float:
+        masks = (self.labels == label for label in self.types)
+        return fmean(distance(points[mask, columns], self.real[mask, columns]) for mask in masks)
 
     def w2(self, points: Tensor) -> float:
-        return fmean(
-            wasserstein2(points[self.labels == label], self.real[self.labels == label]) for label in self.types
-        )
+        return self.by_type(wasserstein2, points, self.cfgen)
 
     def scores(self, points: Tensor, *, real: bool = False) -> Scores:
         """`real` says that the points are training cells, whose nearest neighbours are themselves."""
-        own = [points[self.labels == label] for label in self.types]
-        held_out = [self.real[self.labels == label] for label in self.types]
-        # The components were fitted to the held-out cells, so in this space only training cells spread like fresh ones.
-        trained = [self.train[self.train_labels == label] for label in self.types]
         distances, nearest = (each[:, real:] for each in self._neighbours(points))
         votes = torch.zeros(len(points), len(self.cells.classes)).scatter_add_(
             1, self.train_labels[nearest], torch.ones(nearest.shape)
         )
+        # Votes are damped by the type's size, or the judge would never name a rare one.
         right = (votes / self.train_labels.bincount(minlength=votes.shape[1]).clamp_min(1).sqrt()).argmax(
             1
         ) == self.labels
         metrics = {
             "w2": self.w2(points),
-            "mmd": fmean(map(mmd, own, held_out)),
-            "cfgen_mmd": fmean(map(cfgen_mmd, own, held_out)),
-            "spread": fmean(map(spread, own, trained)),
+            "mmd": self.by_type(mmd, points, self.neutral),
+            "cfgen_mmd": self.by_type(cfgen_mmd, points, self.cfgen),
+            "spread": self.by_type(spread, points, self.neutral),
             "accuracy": fmean(float(right[self.labels == label].float().mean()) for label in self.types),
             "memorised": float((distances[:, 0] < COPY_RATIO * distances[:, 1]).float().mean()),
             "nearest_ratio": float(distances[:, 0].median()) / self._usual_distance,
@@ -71,7 +77,8 @@ class Comparison:
 
     def _neighbours(self, points: Tensor) -> tuple[Tensor, Tensor]:
         count = min(NEIGHBOURS + 1, len(self.train))
-        found = [torch.cdist(part, self.train).topk(count, largest=False) for part in points.split(ROWS_AT_ONCE)]
+        parts, train = points[:, self.cfgen].split(ROWS_AT_ONCE), self.train[:, self.cfgen]
+        found = [torch.cdist(part, train).topk(count, largest=False) for part in parts]
         return torch.cat([each.values for each in found]), torch.cat([each.indices for each in found])
 
     @cached_property
@@ -88,6 +95,10 @@ class Comparison:
                 chance.choice(pool, int(wanted.sum()), replace=int(wanted.sum()) > len(pool))
             )
         return rows
+
+
+def chunks(rows: np.ndarray) -> list[np.ndarray]:
+    return np.split(rows, range(ROWS_AT_ONCE, len(rows), ROWS_AT_ONCE))
 
 
 @lru_cache(maxsize=2)

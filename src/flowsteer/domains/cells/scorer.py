@@ -7,13 +7,12 @@ import torch
 from torch import Tensor
 
 from flowsteer.domains.case import REFERENCE_DRAWS, Baselines, Case, Outputs, Scores
-from flowsteer.domains.cells.comparison import Comparison, comparison
+from flowsteer.domains.cells.comparison import ROWS_AT_ONCE, SHOWN, Comparison, chunks, comparison
 from flowsteer.domains.cells.latents import counts_of, restore
 from flowsteer.domains.cells.space import TARGET_TOTAL
 from flowsteer.domains.flow_scores import path_scores
 from flowsteer.randomness import generator, seed_of
 
-CELLS_AT_ONCE = 512
 MOST_MARKERS = 45
 BASELINE_DRAWS = 5
 
@@ -32,10 +31,10 @@ def score(case: Case, outputs: Outputs) -> Scores:
 def baselines(case: Case) -> Baselines:
     """The floor; a Gaussian a type, fitted to the training cells; and real cells under shuffled labels."""
     against = _against(case)
-    real = (against.cells.dense(case.split, rows) for rows in _chunks(against.rows))
+    real = (against.cells.dense(case.split, rows) for rows in chunks(against.rows))
     names = {"labels": against.cells.classes, "columns": [against.cells.symbols[at] for at in _marker_columns(against)]}
     shown = _observe(against, real)[1] | Scores(
-        {}, {"shown": against.real[:2000, :2], "shown_labels": against.labels[:2000]}, names
+        {}, {"shown": against.real[:SHOWN, :2], "shown_labels": against.labels[:SHOWN]}, names
     )
     for draw in range(REFERENCE_DRAWS):
         yield "reference", against.scores(against.train[against.training_rows(draw)], real=True) | shown
@@ -50,14 +49,10 @@ def _against(case: Case) -> Comparison:
     return comparison(case.parts["data"], case.split, case.count)
 
 
-def _chunks(rows: np.ndarray) -> list[np.ndarray]:
-    return np.split(rows, range(CELLS_AT_ONCE, len(rows), CELLS_AT_ONCE))
-
-
 def _generated(case: Case, outputs: Outputs) -> Iterator[np.ndarray]:
     against, chance = _against(case), np.random.default_rng(seed_of("counts", case.key))
     latents = restore(outputs["samples"], case.network("student" if "student" in case.parts else "flow"))
-    for part, rows in zip(latents.split(CELLS_AT_ONCE), _chunks(against.rows), strict=True):
+    for part, rows in zip(latents.split(ROWS_AT_ONCE), chunks(against.rows), strict=True):
         if against.cells.has_counts:
             yield counts_of(part, against.cells.totals(case.split)[rows], case.network("autoencoder"), chance)
         else:
@@ -73,18 +68,18 @@ def _marker_columns(against: Comparison) -> list[int]:
     ]
 
 
-def _observe(against: Comparison, chunks: Iterable[np.ndarray]) -> tuple[Tensor, Scores]:
+def _observe(against: Comparison, parts: Iterable[np.ndarray]) -> tuple[Tensor, Scores]:
     """The cells' components, and each type's mean log expression of the marker genes."""
     columns, points, markers = _marker_columns(against), [], []
-    for counts in chunks:
-        points.append(against.space.project(counts))
+    for counts in parts:
+        points.append(against.project(counts))
         if columns:
             markers.append(np.log1p(counts[:, columns] * TARGET_TOTAL / np.maximum(counts.sum(1, keepdims=True), 1)))
     arrays = {}
     if columns:
         membership = np.eye(len(against.cells.classes))[against.labels.numpy()].T
         arrays["heatmap"] = membership @ np.concatenate(markers) / np.maximum(membership.sum(1, keepdims=True), 1)
-    return torch.from_numpy(np.concatenate(points)), Scores({}, arrays)
+    return torch.cat(points), Scores({}, arrays)
 
 
 def _gaussian(against: Comparison, draw: int) -> Tensor:

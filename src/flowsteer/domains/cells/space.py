@@ -14,7 +14,6 @@ class Space:
     """The space of a prepared folder's validation or test cells. For an embedding it is the identity.
 
     The components are fitted to the held-out cells, which therefore spread wider in it than any other real cells.
-    Compare the spread of generated cells with that of `real("train")`.
     """
 
     def __init__(self, folder: str | Path, split: str) -> None:

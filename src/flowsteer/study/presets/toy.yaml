@@ -9,11 +9,11 @@ network: {kind: mlp, width: 64, depth: 3, activation: silu, frequencies: 2}
 train: {steps: 1500, batch: 256, lr: 1.0e-2, decay: cosine, warmup: 50}
 helpers:
   correction:
-    network: {kind: correction, width: 48}
-    train: {steps: 500, batch: 256, lr: 8.0e-3, decay: cosine}
+    network: {kind: correction, width: 48, activation: relu}
+    train: {steps: 600, batch: 1024, ot_batch: 256, lr: 4.0e-3, decay: cosine}
   log_partition:
-    network: {kind: mlp, width: 48, activation: silu, scalar: true}
-    train: {steps: 500, batch: 256, lr: 8.0e-3, decay: cosine}
+    network: {kind: mlp, width: 48, activation: relu, scalar: true}
+    train: {steps: 600, batch: 256, lr: 8.0e-3, decay: cosine}
   potential:
     network: {kind: perceptron, width: 64, depth: 3}
     train: {steps: 500, batch: 256, lr: 1.0e-2, decay: cosine}
@@ -114,15 +114,14 @@ tiers:
     grids: {stopping: null, steps: null}
     figures: {figure_3: null}
   desk:
-    seeds: [0, 1, 2, 3, 4]
     train: {steps: 4000}
     helpers:
-      correction: {train: {steps: 1500}}
+      correction: {train: {steps: 2000}}
       log_partition: {train: {steps: 1500}}
       potential: {train: {steps: 1000}}
     sample: {steps: 32, trail_times: 33}
     methods: {mc: {points: 1024, eps: 0.02}, contrastive: {points: 1024}, resample: {candidates: 8}}
-    tune: {scale: [0.25, 0.5, 1, 2, 4], delta: [0.1, 0.4, 1.6]}
+    tune: {scale: [0.03, 0.1, 0.3, 1, 3, 10], delta: [0.03, 0.2, 1]}
     tuning: {count: 2048}
     grids:
       other_tasks: {guidance: *all, projections: null}
@@ -135,12 +134,12 @@ tiers:
     network: {width: 128, activation: selu, frequencies: 0}
     train: {steps: 20000, batch: 512, lr: 1.0e-4, decay: constant, warmup: 0, pairs: 10240}
     helpers:
-      correction: {network: {width: 128, activation: selu}, train: &paper_guide {steps: 20000, batch: 512, lr: 1.0e-4, decay: constant}}
+      correction: {network: {width: 128, activation: selu}, train: &paper_guide {steps: 20000, batch: 512, ot_batch: 512, lr: 1.0e-4, decay: constant}}
       log_partition: {network: {width: 128, activation: selu}, train: *paper_guide}
       potential: {train: {steps: 8000, lr: 1.0e-3, decay: constant}}
     sample: {count: 8192, batch: 8192, steps: 100, trail_times: 51}
     methods: {mc: {points: 10240, eps: 0.001}, contrastive: {points: 10240}, sim_mc: {draws: 100, std: 1}, resample: {candidates: 16}}
-    tune: {scale: [0.125, 0.25, 0.5, 1, 2, 4, 8], delta: [0.05, 0.1, 0.2, 0.4, 0.9, 2]}
+    tune: {scale: [0.03, 0.06, 0.125, 0.25, 0.5, 1, 2, 4, 8], delta: [0.05, 0.1, 0.2, 0.4, 0.9, 2]}
     tuning: {count: 4096}
     compute: {call_seconds: 1.0e-5, score_seconds: 5.0e-4}
     grids:

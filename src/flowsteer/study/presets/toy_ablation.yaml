@@ -38,6 +38,7 @@ tiers:
   quick:
     sample: {count: 1024}
   desk:
+    seeds: [0, 1, 2, 3, 4]
     sample: {count: 2048}
   paper:
     guidance: [gradient, cov_a, cov_g, mc, sim_mc, learned, ceg, contrastive]

@@ -28,9 +28,8 @@ tiers:
     sample: {count: 128}
     sweep: {pairs: [128]}
   desk:
-    seeds: [0, 1, 2]
     sample: {count: 2048}
-    helpers: {correction: {train: {steps: 800}}, potential: {train: {steps: 800}}}
+    helpers: {correction: {train: {steps: 1000}}, potential: {train: {steps: 800}}}
     grids: null
   paper:
     sample: {count: 8192}
