@@ -1,6 +1,5 @@
-"""The flowsteer study. `snakemake --cores all [EXPERIMENT]` runs it; docs/architecture.md explains it."""
+# The flowsteer study. `snakemake --cores all [EXPERIMENT]` runs it; docs/architecture.md explains it.
 
-import shlex
 import sys
 from pathlib import Path
 
@@ -9,14 +8,16 @@ from flowsteer.study.workflow import Study
 HOME = Path(workflow.basedir)
 
 
-configfile: HOME / "config.yaml"
+# A cluster job reads its frozen spec, and no config.
+if workflow.is_main_process:
+
+    configfile: HOME / "config.yaml"
 
 
-study = Study(config, main=workflow.is_main_process)
+study = Study(workflow, config)
 # A conda environment brings its own Python; otherwise jobs use the one that runs Snakemake.
-OWN_ENVIRONMENT = bool(workflow.deployment_settings.deployment_method)
-PYTHON = "python" if OWN_ENVIRONMENT else shlex.quote(sys.executable)
-JOB = "{params.python} {params.script:q} {wildcards.folder:q} 2>&1 | tee -a {log:q}"
+PYTHON = "python" if workflow.deployment_settings.deployment_method else sys.executable
+JOB = "{params.python:q} {params.script:q} {wildcards.folder:q} 2>&1 | tee -a {log:q}"
 
 
 localrules:
@@ -45,7 +46,7 @@ include: "rules/report.smk"
 
 
 onstart:
-    study.start(local=workflow.local_exec and not OWN_ENVIRONMENT)
+    study.start()
 
 
 onsuccess:

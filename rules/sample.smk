@@ -13,9 +13,7 @@ rule tune:
         "../envs/flowsteer.yaml"
     threads: study.threads
     resources:
-        mem_mb=study.memory,
-        runtime=study.minutes,
-        gpu=study.gpus,
+        **study.resources,
     params:
         python=PYTHON,
         script=HOME / "workflow_scripts/job.py",
@@ -38,9 +36,7 @@ rule sample:
         "../envs/flowsteer.yaml"
     threads: study.threads
     resources:
-        mem_mb=study.memory,
-        runtime=study.minutes,
-        gpu=study.gpus,
+        **study.resources,
     params:
         python=PYTHON,
         script=HOME / "workflow_scripts/job.py",

@@ -1,4 +1,4 @@
-"""Gives a job its GPUs. Slurm assigns them itself; on a workstation, jobs take turns through file locks."""
+"""Gives a job its GPUs. Jobs that see the same ones, as on a workstation, take turns through file locks."""
 
 import os
 import tempfile
@@ -9,42 +9,46 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from flowsteer import runtime
 from flowsteer.errors import InputError
 
 POLL_SECONDS = 0.2
 
 
 def visible_gpus() -> list[str]:
+    """Their names on this machine, in torch's order. A GPU whose driver is too old for torch does not count."""
     import torch
 
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
     named = os.environ.get("CUDA_VISIBLE_DEVICES")
-    return (named.split(",") if named else [str(n) for n in range(torch.cuda.device_count())])[
-        : torch.cuda.device_count()
-    ]
+    return [name.strip() for name in named.split(",")[:count]] if named else [str(n) for n in range(count)]
 
 
 @contextmanager
 def claim_gpus(wanted: int, *, promised: bool) -> Iterator[list[int]]:
-    """The numbers of the GPUs to use; none means the CPU."""
+    """The numbers of the GPUs to use; none means the CPU. Without a promise, a job makes do with fewer."""
     names = visible_gpus() if wanted else []
-    if len(names) < wanted:
-        if promised:
-            raise InputError(
-                f"This job was promised {wanted} GPU(s) and finds {len(names)}. Run it where there are enough, lower "
-                "compute.train_devices, or set `device: cpu`."
-            )
+    if promised and len(names) < wanted:
+        raise InputError(
+            f"This job was promised {wanted} GPU(s) and finds {len(names)}. Run it where there are enough, "
+            + ("lower compute.train_devices, " if names else "check that the driver suits torch, ")
+            + "or set `device: cpu`."
+        )
+    if not names:
         yield []
-    elif not wanted or "SLURM_JOB_ID" in os.environ:
-        yield list(range(wanted))
-    else:
-        with free_slots(names, wanted, Path(tempfile.gettempdir()) / f"flowsteer-gpus-{os.getuid()}") as numbers:
-            yield numbers
+        return
+    # Slurm may number each allocation's GPUs from 0.
+    slots = [f"{os.environ.get('SLURM_JOB_ID', 'gpu')}-{name}" for name in names]
+    folder = Path(tempfile.gettempdir()) / f"flowsteer-gpus-{os.getuid()}"
+    with free_slots(slots, min(wanted, len(names)), folder) as numbers:
+        yield numbers
 
 
 @contextmanager
 def free_slots(names: list[str], wanted: int, folder: Path) -> Iterator[list[int]]:
     """Wait for enough free slots, holding none meanwhile so that two jobs cannot block each other."""
     folder.mkdir(exist_ok=True)
+    told = False
     while True:
         with ExitStack() as held:
             numbers: list[int] = []
@@ -55,4 +59,7 @@ def free_slots(names: list[str], wanted: int, folder: Path) -> Iterator[list[int
                 if len(numbers) == wanted:
                     yield numbers
                     return
+        if not told:
+            runtime.say(f"waiting for {wanted} free GPU(s)")
+            told = True
         time.sleep(POLL_SECONDS)

@@ -1,73 +1,97 @@
-"""Makes one artifact from its spec.json. It needs no Snakemake: `python -m pdb -m flowsteer.study.job FOLDER` debugs it."""
+"""Makes one artifact from its spec.json, without Snakemake. To debug: `python -m pdb -m flowsteer.study.job FOLDER`."""
 
 import errno
 import os
-import subprocess
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from flowsteer import runtime
 from flowsteer.errors import InputError
 from flowsteer.files import read_json, write_json
 from flowsteer.loading import load
+from flowsteer.study import ranks
+from flowsteer.study.console import job_name
 from flowsteer.study.devices import claim_gpus
 from flowsteer.study.fingerprints import code_fingerprint, file_signature
 from flowsteer.study.provenance import environment
 from flowsteer.study.specs import DONE, FORMAT, PROVENANCE, SPEC, references, resolve
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def run(folder: Path) -> None:
     if not (folder / SPEC).exists():
         raise InputError(f"{folder} is not a job's folder: it has no {SPEC}.")
     spec = read_json(folder / SPEC)
-    os.environ["FLOWSTEER_JOB"] = f"{spec['stage']} {folder.name.rsplit('-', 2)[0]}"
+    os.environ["FLOWSTEER_JOB"] = job_name(folder)
     os.environ["FLOWSTEER_COMPILE"] = str(int(spec["how"]["compile"]))
     os.environ["FLOWSTEER_CHECKPOINT_SECONDS"] = str(spec["how"]["checkpoint_seconds"])
-    if "FLOWSTEER_GPUS" in os.environ:
-        _work_as_rank(folder, spec)
+    if ranks.MEETING in os.environ:
+        _select_gpu()
+        with ranks.joined():
+            _work(folder, spec)
         return
-    # A job that outlived its killed scheduler may still be at work here.
-    with FileLock(folder / ".lock"):
+    with _alone_in(folder):
         if not (folder / PROVENANCE).exists():
-            _check_unchanged(spec)
-            started, work = time.monotonic(), spec["work"]
-            with claim_gpus(spec["how"]["gpus"], promised=spec["how"]["promised"]) as gpus:
-                os.environ["FLOWSTEER_DEVICE"] = f"cuda:{gpus[0]}" if gpus else "cpu"
-                if work["processes"] > 1:
-                    _launch_ranks(folder, work["processes"], gpus)
-                else:
-                    _work(folder, spec)
-            facts = {"format": FORMAT, "seconds": round(time.monotonic() - started, 2)}
-            write_json(folder / PROVENANCE, facts | environment(os.environ["FLOWSTEER_DEVICE"]))
+            _make(folder, spec)
         for leftover in [*folder.glob("checkpoint*"), *folder.glob(".partial-*")]:
             leftover.unlink()
         (folder / DONE).touch()
 
 
+@contextmanager
+def _alone_in(folder: Path) -> Iterator[None]:
+    lock = FileLock(folder / ".lock")
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        runtime.say("waiting for the same job of an earlier run, which is still at work")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _make(folder: Path, spec: dict[str, Any]) -> None:
+    _check_unchanged(spec)
+    with claim_gpus(spec["how"]["gpus"], promised=spec["how"]["promised"]) as gpus:
+        started = time.monotonic()
+        devices = [f"cuda:{number}" for number in gpus] or ["cpu"] * spec["work"]["processes"]
+        os.environ["FLOWSTEER_DEVICE"] = devices[0]
+        if len(devices) == 1:
+            _select_gpu()
+            _work(folder, spec)
+        else:
+            _work_in_ranks(folder, devices)
+        facts = {"format": FORMAT, "seconds": round(time.monotonic() - started, 2), "processes": len(devices)}
+        write_json(folder / PROVENANCE, facts | environment(devices[0]))
+
+
+def _work_in_ranks(folder: Path, devices: list[str]) -> None:
+    from flowsteer.study.publishing import WORKFLOW
+
+    if status := ranks.launch([sys.executable, str(WORKFLOW / "workflow_scripts" / "job.py"), str(folder)], devices):
+        runtime.say(f"one of its {len(devices)} processes ended with status {status}")
+        sys.exit(max(1, status))
+
+
+def _select_gpu() -> None:
+    """Seeds and pinned memory go to the current GPU, whichever holds the tensors."""
+    if os.environ["FLOWSTEER_DEVICE"] != "cpu":
+        import torch
+
+        torch.cuda.set_device(runtime.device())
+
+
 def _work(folder: Path, spec: dict[str, Any]) -> None:
     load(spec["function"]["$code"])(folder, **resolve(spec["arguments"], folder.parents[1]))
-
-
-def _launch_ranks(folder: Path, processes: int, gpus: list[int]) -> None:
-    launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
-    command = [*launcher, "--nproc-per-node", str(processes), "-m", "flowsteer.study.job", str(folder)]
-    subprocess.run(command, env=os.environ | {"FLOWSTEER_GPUS": ",".join(map(str, gpus))}, check=True)
-
-
-def _work_as_rank(folder: Path, spec: dict[str, Any]) -> None:
-    import torch
-
-    if gpus := os.environ["FLOWSTEER_GPUS"]:
-        os.environ["FLOWSTEER_DEVICE"] = f"cuda:{gpus.split(',')[int(os.environ['LOCAL_RANK'])]}"
-        torch.cuda.set_device(runtime.device())
-    torch.distributed.init_process_group("nccl" if gpus else "gloo")
-    _work(folder, spec)
-    torch.distributed.barrier()
-    torch.distributed.destroy_process_group()
 
 
 def _check_unchanged(spec: dict[str, Any]) -> None:
@@ -83,15 +107,25 @@ def _check_unchanged(spec: dict[str, Any]) -> None:
             raise InputError(f"{name} has changed since this run was planned. Run the command again.")
 
 
-def main(folder: str) -> None:
+@contextmanager
+def refusing() -> Iterator[None]:
+    """Ends with one message, and no traceback, on a fault that the user can mend."""
     try:
-        run(Path(folder))
-    except (InputError, OSError) as error:
-        full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
-        if not full and not isinstance(error, InputError):
+        yield
+    except InputError as error:
+        runtime.refuse(str(error))
+    except OSError as error:
+        if error.errno not in NO_ROOM:
             raise
-        advice = "The disk is full. Free some space and run the command again; nothing finished is lost."
-        runtime.refuse(advice if full else str(error))
+        runtime.refuse(
+            f"The disk is full ({os.strerror(error.errno)}). Free some space and run the command again; "
+            "nothing finished is lost."
+        )
+
+
+def main(folder: str) -> None:
+    with refusing():
+        run(Path(folder).absolute())
 
 
 if __name__ == "__main__":

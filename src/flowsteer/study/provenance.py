@@ -2,6 +2,7 @@
 
 import platform
 import subprocess
+import sys
 from datetime import UTC, datetime
 from functools import cache
 from importlib import metadata
@@ -12,6 +13,7 @@ from typing import Any
 import flowsteer
 
 PACKAGES = ("flowsteer", "torch", "numpy", "numba", "scipy")
+WHERE_USED = ("scanpy", "diffusers", "transformers", "torch_fidelity", "lpips", "gymnasium", "mujoco")
 
 
 @cache
@@ -25,6 +27,13 @@ def commit() -> str:
 
 
 @cache
+def version(package: str) -> str:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return "not installed"
+
+
 def environment(device: str) -> dict[str, Any]:
     if device.startswith("cuda"):
         import torch
@@ -32,5 +41,6 @@ def environment(device: str) -> dict[str, Any]:
         device = torch.cuda.get_device_name(device)
     else:
         device = f"CPU ({platform.machine()})"
-    versions = {"python": platform.python_version()} | {name: metadata.version(name) for name in PACKAGES}
+    packages = [*PACKAGES, *(name for name in WHERE_USED if name in sys.modules)]
+    versions = {"python": platform.python_version()} | {name: version(name) for name in packages}
     return {"commit": commit(), "device": device, "versions": versions, "date": datetime.now(UTC).date().isoformat()}

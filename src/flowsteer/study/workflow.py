@@ -1,51 +1,59 @@
 """What the Snakefile asks: which files to make, what each job waits for, and what it needs of the machine."""
 
-import math
+import logging
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from flowsteer import runtime
 from flowsteer.errors import InputError
 from flowsteer.files import read_json
-from flowsteer.study import warm
+from flowsteer.study import demands, job, warm
 from flowsteer.study.config import BUILT_IN, declared, experiment_names, preset, read_config, resolve, selected
+from flowsteer.study.console import Console
 from flowsteer.study.plan import Plan
 from flowsteer.study.publishing import ledger
-from flowsteer.study.specs import DONE, PROVENANCE, SPEC, references
+from flowsteer.study.specs import DONE, PROVENANCE, SPEC
 from flowsteer.study.store import Artifact
 
 RULES = ("all", "data", "train", "tune", "sample", "evaluate", "report")
-LONGEST_MINUTES = 24 * 60
 
 
 @contextmanager
 def refusing() -> Iterator[None]:
     try:
-        yield
-    except InputError as error:
-        try:
-            runtime.refuse(str(error))
-        finally:
-            # Snakemake would wrap an exit in a traceback.
-            sys.stdout.flush()
-            os._exit(2)
+        with job.refusing():
+            yield
+    except SystemExit:
+        # Snakemake would wrap an exit in a traceback.
+        sys.stdout.flush()
+        os._exit(2)
 
 
 class Study:
-    """Only the main process plans. A cluster job parses the Snakefile again, and reads its frozen spec instead."""
+    """Only the main process plans. A cluster job parses the Snakefile again, and reads its frozen spec instead.
 
-    def __init__(self, config: Mapping[str, Any], *, main: bool) -> None:
+    `workflow` is Snakemake's object of that name.
+    """
+
+    def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
+        self.workflow = workflow
         self.plan: Plan | None = None
         self.asked: list[str] = []
         self.names: dict[str, list[str]] = {}
-        if not main:
+        self.resources = {
+            "mem_mb": lambda wildcards, attempt: demands.megabytes(self._work(wildcards), attempt),
+            "runtime": lambda wildcards, attempt: demands.minutes(self._work(wildcards), attempt),
+            "gpu": self._gpus,
+            "gpu_model": partial(self._site, None, "gpu_model"),
+            "slurm_partition": partial(self._site, "slurm_partition", "gpu_partition"),
+        }
+        if not workflow.is_main_process:
             return
         with refusing():
             self.plan = Plan(read_config(config))
@@ -74,8 +82,8 @@ class Study:
         folder = Path(wildcards.folder)
         if (folder / PROVENANCE).exists():
             return []
-        found = self._artifact(folder)
-        return [str(folder.parents[1] / each / DONE) for each in (found.parents if found else _spec(folder)["parents"])]
+        found, root = self._artifact(folder), folder.parents[1]
+        return [f"{root}/{each}/{DONE}" for each in (found.parents if found else _spec(folder)["parents"])]
 
     def priority(self, wildcards: Any) -> int:
         """Experiments finish one after another, so the first table comes early."""
@@ -86,26 +94,11 @@ class Study:
         work = self._work(wildcards)
         return work["threads"] * work["processes"]
 
-    def memory(self, wildcards: Any, attempt: int) -> int:
-        work = self._work(wildcards)
-        return math.ceil(1000 * work["memory_gb"] * work["processes"] * min(attempt, 3))
-
-    def minutes(self, wildcards: Any, attempt: int) -> int:
-        """Twice the estimate, and more on a retry. A longer job than the limit resumes from its checkpoint."""
-        return min(LONGEST_MINUTES, attempt * math.ceil(15 + 2 * self._work(wildcards)["seconds"] / 60))
-
-    def gpus(self, wildcards: Any) -> int:
-        found = self._artifact(Path(wildcards.folder))
-        how = how_to_run(self.plan, found) if self.plan and found else _spec(Path(wildcards.folder))["how"]
-        return how["gpus"] * how["promised"]
-
-    def start(self, *, local: bool) -> None:
-        """Claim the results folder, refuse to start without the data, and freeze the plan.
-
-        `local` says that jobs run on this machine, in this Python.
-        """
+    def start(self) -> None:
+        """Claim the results folder, refuse to start without the data, and freeze the plan."""
         if (plan := self.plan) is None:
             return
+        workflow, local = self.workflow, self.workflow.local_exec
         with refusing():
             plan.store.root.mkdir(parents=True, exist_ok=True)
             # The system drops this lock when its holder dies, so a killed run needs no unlocking.
@@ -117,11 +110,15 @@ class Study:
                     f"Another run is using {plan.results}. Wait for it, or set another results_dir."
                 ) from error
             jobs = plan.store.unfinished([folder for name in self.asked for folder in plan.targets(name)])
-            if missing := missing_data(jobs):
-                raise InputError("Data is missing:\n" + "\n".join(f"  {path}: {how}" for path, how in missing.items()))
+            if missing := demands.missing_data(jobs):
+                raise InputError("\n".join(["Data is missing:", *missing]))
             for artifact in jobs:
-                plan.store.freeze(artifact, how_to_run(plan, artifact))
-        if local and sys.platform == "linux" and any(job.stage != "report" for job in jobs):
+                plan.store.freeze(artifact, demands.how_to_run(plan.config, artifact, local=local))
+        if not workflow.output_settings.verbose:
+            logging.getLogger("snakemake.logging").addFilter(Console(local=local))
+        if not local:
+            self._prepare_cluster(jobs)
+        elif sys.platform == "linux" and not workflow.deployment_settings.deployment_method:
             warm.start()
 
     def finish(self) -> None:
@@ -133,9 +130,31 @@ class Study:
         for path in (ledger(plan.results, name, "exports") for name in self.asked):
             for file in read_json(path)["files"] if path.exists() else ():
                 print(f"\nGenerated: {plan.results / file}")
-        print(
-            f"\nVerdicts, tables and figures: {plan.results / 'report.html'}\nEvery number: {plan.results / 'metrics.csv'}"
+        print(f"\nVerdicts, tables and figures: {plan.results / 'report.html'}")
+        print(f"Every number: {plan.results / 'metrics.csv'}", flush=True)
+
+    def _prepare_cluster(self, jobs: list[Artifact]) -> None:
+        # Each job's Snakemake would open these again, and fail on one that was moved or half edited meanwhile.
+        self.workflow.config_settings.configfiles = []
+        if (limit := self.workflow.global_resources.get("runtime")) is None:
+            return
+        # A job longer than the site's limit goes on from its checkpoint, and each time that takes a retry.
+        for stage in {each.stage for each in jobs}:
+            longest = max(demands.minutes(vars(each.work), 1) for each in jobs if each.stage == stage)
+            self.workflow.get_rule(stage).restart_times += (longest - 1) // limit.value
+
+    def _site(self, without_gpus: str | None, with_gpus: str, wildcards: Any) -> str | None:
+        """A name from the profile's default-resources. A GPU model with no GPU to go with it would be refused."""
+        given = self.workflow.resource_settings.default_resources or {}
+        keys = [with_gpus, without_gpus] if self._gpus(wildcards) else [without_gpus]
+        return next((str(given[key].raw).strip("'\"") for key in keys if key in given), None)
+
+    def _gpus(self, wildcards: Any) -> int:
+        found = self._artifact(Path(wildcards.folder))
+        how = (
+            demands.how_to_run(self.plan.config, found) if self.plan and found else _spec(Path(wildcards.folder))["how"]
         )
+        return how["gpus"] * how["promised"]
 
     def _artifact(self, folder: Path) -> Artifact | None:
         return self.plan.store.artifacts.get(f"{folder.parent.name}/{folder.name}") if self.plan else None
@@ -143,25 +162,6 @@ class Study:
     def _work(self, wildcards: Any) -> Mapping[str, Any]:
         found = self._artifact(Path(wildcards.folder))
         return vars(found.work) if found else _spec(Path(wildcards.folder))["work"]
-
-
-def how_to_run(plan: Plan, artifact: Artifact) -> dict[str, Any]:
-    """`auto` takes a GPU where the work is worth one, and insists on it at `paper`. `cuda` always insists."""
-    config, work = plan.config, artifact.work
-    everywhere = work.processes if artifact.stage in ("train", "tune", "sample") else work.gpus
-    gpus = {"cpu": 0, "auto": work.gpus, "cuda": everywhere}[config.device]
-    promised = config.device == "cuda" or config.tier == "paper"
-    return {
-        "gpus": gpus,
-        "promised": promised,
-        "compile": config.compile,
-        "checkpoint_seconds": config.checkpoint_seconds,
-    }
-
-
-def missing_data(jobs: list[Artifact]) -> dict[str, str]:
-    files = (file for job in jobs if job.stage in ("data", "train") for file in references(job.arguments, "$file"))
-    return {file["$file"]: file.get("how_to_get", "") for file in files if not Path(file["$file"]).exists()}
 
 
 @cache
