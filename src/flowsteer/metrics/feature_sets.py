@@ -1,6 +1,6 @@
 """Compare generated with real features: Fréchet and kernel distances, precision and recall."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from flowsteer.files import atomic
 from flowsteer.metrics.frechet import Gaussian, Moments, frechet_distance
 
 NEIGHBOURS = 3
+KINDS = ("fd", "kd", "precision", "recall")
 
 
 @dataclass(frozen=True)
@@ -85,22 +86,28 @@ def metric_names(extractor: str) -> dict[str, str]:
     """What each metric is called on an extractor's features. Only Inception's have the usual names."""
     if extractor == "inception":
         return {"fd": "fid", "kd": "kid", "precision": "precision", "recall": "recall"}
-    return {metric: f"{metric}_{extractor}" for metric in ("fd", "kd", "precision", "recall")}
+    return {metric: f"{metric}_{extractor}" for metric in KINDS}
 
 
 def compare(
-    generated: FeatureSet, real: FeatureSet, extractor: str, *, statistics: Gaussian | None = None, device: str = "cpu"
+    generated: FeatureSet,
+    real: FeatureSet,
+    extractor: str,
+    *,
+    statistics: Gaussian | None = None,
+    device: str = "cpu",
+    kinds: Collection[str] = KINDS,
 ) -> dict[str, float]:
-    """All four metrics by name. Published `statistics` take the place of the real moments in the Fréchet distance."""
-    distance = frechet_distance(generated.moments.gaussian(), statistics or real.moments.gaussian())
-    precision, recall = precision_recall(generated.kept.to(device), real.kept.to(device))
-    values = {
-        "fd": distance,
-        "kd": kernel_distance(generated.kept, real.kept),
-        "precision": precision,
-        "recall": recall,
-    }
-    return {name: values[metric] for metric, name in metric_names(extractor).items()}
+    """The metrics by name. Published `statistics` take the place of the real moments in the Fréchet distance."""
+    values = {}
+    if "fd" in kinds:
+        values["fd"] = frechet_distance(generated.moments.gaussian(), statistics or real.moments.gaussian())
+    if "kd" in kinds:
+        values["kd"] = kernel_distance(generated.kept, real.kept)
+    if "precision" in kinds or "recall" in kinds:
+        values["precision"], values["recall"] = precision_recall(generated.kept.to(device), real.kept.to(device))
+    names = metric_names(extractor)
+    return {names[kind]: values[kind] for kind in kinds}
 
 
 def _check(generated: Tensor, real: Tensor, least: int) -> None:

@@ -23,7 +23,12 @@ _lpips = lru_cache(maxsize=1)(Lpips)
 
 
 def criterion(case: Case, outputs: Outputs) -> float:
-    return -_means(case, outputs["levels"], {"psnr": _bounded_psnr})["psnr"]
+    """Minus the mean PSNR, up to a constant. Tuning jobs are thus spared the seconds that its library takes to load."""
+
+    def log_error(restored: Tensor, originals: Tensor) -> Tensor:
+        return 10 * (restored - originals).square().mean((1, 2, 3)).clamp_min(1e-10).log10()
+
+    return _means(case, outputs["levels"], {"error": log_error})["error"]
 
 
 def score(case: Case, outputs: Outputs) -> Scores:

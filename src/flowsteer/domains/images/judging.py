@@ -1,6 +1,6 @@
 """Judges a stream of images by the features of each extractor that a row's parts name, and by a classifier."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -12,7 +12,7 @@ from flowsteer import runtime
 from flowsteer.domains.case import network_in
 from flowsteer.domains.images.dataset import to_levels
 from flowsteer.domains.images.features import EXTRACTORS, load_extractor, read_reference
-from flowsteer.metrics.feature_sets import NEIGHBOURS, FeatureSet, compare, merge
+from flowsteer.metrics.feature_sets import KINDS, NEIGHBOURS, FeatureSet, compare, merge
 from flowsteer.metrics.frechet import Moments, read_adm_statistics
 
 SHOWN = 8
@@ -32,7 +32,11 @@ class Verdict:
 
 @torch.no_grad()
 def judge(
-    parts: Mapping[str, Any], batches: Iterable[Tensor], split: str = "train", only: str | None = None
+    parts: Mapping[str, Any],
+    batches: Iterable[Tensor],
+    split: str = "train",
+    only: str | None = None,
+    kinds: Collection[str] = KINDS,
 ) -> Verdict:
     """Compare pixels in [-1, 1] with a split's real images, in one pass. `only` names the one extractor to use."""
     device = runtime.device()
@@ -55,7 +59,9 @@ def judge(
     for name, generated in seen.items():
         if len(generated.kept) > NEIGHBOURS:
             statistics = _statistics(parts[f"{name}_statistics"]) if f"{name}_statistics" in parts else None
-            metrics |= compare(generated, references[name], name, statistics=statistics, device=str(device))
+            metrics |= compare(
+                generated, references[name], name, statistics=statistics, device=str(device), kinds=kinds
+            )
     return Verdict(metrics, torch.cat(predictions))
 
 

@@ -99,7 +99,8 @@ tiers:
       mc: {scale: [1, 100], points: 64}
     tune: {delta: [1, 4]}
     tuning: {count: 8}
-    grids: {other_tasks: {couplings: null, guidance: [none, cov_a], projections: [none]}, steps: null}
+    sweep: {task: [inpainting]}
+    grids: {other_tasks: null, steps: null, one_delta: null, prescribed: {couplings: null, guidance: [none]}}
     figures: {cost: null, figure_13: null, tasks: null}
   desk:
     datasets: [fashion_mnist]
@@ -162,6 +163,7 @@ public:
 
 models:
   timm/vgg16.tv_in1k: [desk, paper]
+  "https://github.com/toshas/torch-fidelity/releases/download/v0.2.0/weights-inception-2015-12-05-6726825d.pth": [paper]
 
 targets:
   lyapunov_table_2: [tables/inverse_table_2]

@@ -17,6 +17,7 @@ from flowsteer.study.specs import Reference
 from flowsteer.study.store import code
 
 JUDGE_HELPERS = ("judge", "inception", "dinov2")
+KEEP = 10_000
 KINDS = ("fd", "kd", "precision", "recall")
 METRICS_OF = {
     "inception": {"fid", "kid", "precision", "recall"},
@@ -28,7 +29,7 @@ METRICS_OF = {
 class Pretrained(Strict):
     weights: str | None = None
     statistics: str | None = None
-    keep: Annotated[int, Field(ge=4)] = 10_000
+    keep: Annotated[int, Field(ge=4)] = KEEP
 
 
 def images(choice: Choice, others: Sequence[str] = ()) -> Reference:
@@ -65,17 +66,23 @@ def weights_of(choice: Choice, role: str) -> Reference | str | None:
 
 
 def feature_judges(
-    choice: Choice, data: Reference, *, splits: Sequence[str] = ("train",), limit: int | None = None
+    choice: Choice,
+    data: Reference,
+    *,
+    splits: Sequence[str] = ("train",),
+    limit: int | None = None,
+    keep: int | None = None,
 ) -> Parts:
     """The parts that `judging.judge` reads: each extractor's weights, and its features of each split's first images.
 
+    `keep` is how many of the classifier's features to hold for the metrics that need points.
     Images without labels train no classifier, so they go without its metrics.
     """
     parts: Parts = {}
     for name, metrics in METRICS_OF.items():
         if not metrics & set(choice.grid.metrics) or (name == "classifier" and not has_labels(choice)):
             continue
-        settings = Pretrained() if name == "classifier" else pretrained_settings(choice, name)
+        settings = Pretrained(keep=keep or KEEP) if name == "classifier" else pretrained_settings(choice, name)
         weights = judge(choice, data) if name == "classifier" else weights_of(choice, name)
         parts[f"{name}_weights"] = weights
         if settings.statistics is not None:
