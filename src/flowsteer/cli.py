@@ -82,7 +82,7 @@ def _run(arguments: list[str]) -> int:
     defaults = [
         "--snakefile",
         str(WORKFLOW / "Snakefile"),
-        *([] if known.cores or known.jobs or known.profile else ["--cores", "all"]),
+        *([] if known.cores or known.jobs or known.profile or known.executor else ["--cores", "all"]),
     ]
     own = ["--configfile", *map(str, files)] if files and not known.configfile else []
     with tempfile.TemporaryDirectory() as folder:

@@ -8,10 +8,14 @@ from flowsteer.networks.mlp import MLP
 
 
 class Correction(nn.Module):
-    def __init__(self, *, shape: Sequence[int], width: int = 128, depth: int = 3, activation: str = "silu") -> None:
+    def __init__(
+        self, *, shape: Sequence[int], width: int = 128, depth: int = 3, activation: str = "silu", octaves: int = 0
+    ) -> None:
         super().__init__()
-        self.log_partition = MLP(shape=shape, width=width, depth=depth, activation=activation, scalar=True)
-        self.velocity = MLP(shape=shape, width=width, depth=depth, activation=activation)
+        self.log_partition = MLP(
+            shape=shape, width=width, depth=depth, activation=activation, octaves=octaves, scalar=True
+        )
+        self.velocity = MLP(shape=shape, width=width, depth=depth, activation=activation, octaves=octaves)
         # Untrained, it leaves the flow as it is.
         for weight in (*self.velocity.layers.output.parameters(), *self.log_partition.layers.output.parameters()):
             nn.init.zeros_(weight)

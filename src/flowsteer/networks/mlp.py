@@ -44,6 +44,7 @@ def time_features(t: Tensor, frequencies: int) -> Tensor:
 class MLP(nn.Module):
     """A velocity network on (x, t, condition) side by side.
 
+    `frequencies` adds waves of t, and `octaves` waves of 2 x, 4 x, ..., with which a small network learns sharp 2D modes.
     With `encoder_depth` it is a flow map: the layer after that many also sees `end`. That input starts at zero, so a
     trained flow loads into it unchanged. With `scalar` it gives one number a sample instead of a velocity.
     """
@@ -56,6 +57,7 @@ class MLP(nn.Module):
         depth: int = 3,
         activation: str = "selu",
         frequencies: int = 0,
+        octaves: int = 0,
         classes: int = 0,
         condition_size: int = 0,
         embedding: int = 16,
@@ -68,7 +70,8 @@ class MLP(nn.Module):
         size, times = math.prod(shape), 1 + 2 * frequencies
         self.frequencies, self.encoder_depth, self.scalar = frequencies, encoder_depth, scalar
         conditional = bool(classes or condition_size)
-        self.layers = Layers(size + times + embedding * conditional, width, depth, 1 if scalar else size, activation)
+        self.octaves, inputs = octaves, size * (1 + 2 * octaves) + times + embedding * conditional
+        self.layers = Layers(inputs, width, depth, 1 if scalar else size, activation)
         self.embedding = self.span = None
         if conditional:
             self.embedding = ConditionEmbedding(width=embedding, classes=classes, condition_size=condition_size)
@@ -79,6 +82,9 @@ class MLP(nn.Module):
     def forward(self, x: Tensor, t: Tensor, condition: Tensor | None = None, end: Tensor | None = None) -> Tensor:
         times = time_features(t, self.frequencies)
         inputs = [x.flatten(1), times.expand(len(x), -1)]
+        if self.octaves:
+            phases = torch.cat([inputs[0] * 2.0**octave for octave in range(1, self.octaves + 1)], 1)
+            inputs += [phases.sin(), phases.cos()]
         if self.embedding is not None:
             inputs.append(self.embedding(condition, len(x)))
         shift = None if end is None or self.span is None else self.span(time_features(end, self.frequencies) - times)

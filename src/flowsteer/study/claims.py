@@ -53,16 +53,16 @@ def measure(claim: Claim, series: Sequence[Series]) -> dict[str, Any] | None:
     ]
     metric = next((name for name in as_list(claim.metric) if any(each.values(name) for each in rows)), "")
     by_seed: dict[int, list[float]] = {}
-    diverged = 0
+    faults = 0
     for treated in _side(rows, claim.treatment):
         values = treated.values(metric)
         if claim.control is None:
-            diverged += treated.count("diverged")
+            faults += treated.faults
             for seed, value in values.items():
                 by_seed.setdefault(seed, []).append(value)
             continue
         for control in (each for each in _side(rows, claim.control) if _comparable(treated, each, claim)):
-            diverged += treated.count("diverged") + control.count("diverged")
+            faults += treated.faults + control.faults
             base = control.values(metric)
             unit = abs(fmean(base.values())) if claim.relative and base else 1.0
             for seed in values.keys() & base.keys() if unit else ():
@@ -71,7 +71,7 @@ def measure(claim: Claim, series: Sequence[Series]) -> dict[str, Any] | None:
         return None
     return {
         "estimate": asdict(estimate([fmean(each) for each in by_seed.values()])),
-        "diverged": diverged,
+        "faults": faults,
         "metric": metric,
     }
 
@@ -95,8 +95,8 @@ def verdict(claim: Claim, effect: Mapping[str, Any] | None, level: float) -> str
     if effect is None:
         return "not run"
     low, high = Estimate(**effect["estimate"]).interval(level)
-    # Leaving diverged runs out would flatter their side.
-    if effect["diverged"]:
+    # Leaving diverged or missing runs out would flatter their side.
+    if effect["faults"]:
         return "inconclusive"
     if claim.above < low and high < claim.below:
         return "supported"

@@ -65,6 +65,10 @@ class Series:
     def count(self, status: str) -> int:
         return sum(each.status == status for each in self.records)
 
+    @property
+    def faults(self) -> int:
+        return len(self.records) - self.count("ok")
+
     def poses(self, other: "Series") -> bool:
         """Whether this baseline belongs to the other row's problem."""
         return all(other.keys.get(name) == value for name, value in self.problem.items())

@@ -114,6 +114,8 @@ class Compute(Strict):
     call_seconds: float = 2e-6
     score_seconds: float = 2e-4
     sample_bytes: int = 8
+    data_bytes: int = 0
+    model_bytes: int = 0
 
 
 class Selection(Strict):

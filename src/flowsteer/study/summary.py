@@ -102,7 +102,7 @@ def _claims_table(ledgers: list[Ledger], tier: str) -> Table:
     )
     table.notes = [
         f"Effects are paired differences, averaged within each seed. Intervals are {level:.2%} t-intervals over seeds, widened for {len(judged)} claims.",
-        "A claim with a diverged run among its rows is inconclusive. A verdict holds for this tier's data and model sizes, not beyond.",
+        "A claim with a diverged or missing run among its rows is inconclusive. A verdict holds for this tier's data and model sizes, not beyond.",
     ]
     blocks: dict[str, list[list[Cell]]] = {}
     for claim, experiment, effect in judged:

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.ticker import FuncFormatter
 
 from flowsteer.study.figures.canvas import MARKERS, Material, colour, panels, shared_legend, split
 from flowsteer.study.metric_names import heading
@@ -38,8 +39,9 @@ def lines(material: Material) -> Figure | None:
             )
         _floor(axes, material, members[0], y)
         ticks = sorted({each.keys[x] for each in members})
-        if ticks[0] > 0 and ticks[-1] / ticks[0] >= 12:
-            _logarithmic(axes)
+        if ticks[0] > 0 and ticks[-1] / ticks[0] >= 8:
+            axes.set_xscale("log")
+            _plain_ticks(axes.xaxis, minor=False)
         axes.set(xlabel=x, ylabel=heading(y), **({"xticks": ticks} if len(ticks) <= 8 else {}))
     shared_legend(figure)
     return figure
@@ -85,9 +87,14 @@ def cost(material: Material) -> Figure | None:
             )
             axes.plot(*point, marker, color=tint, markersize=4.5, alpha=0.8, markeredgewidth=0)
         _floor(axes, material, members[0], y)
+        qualities = [line.get_ydata()[0] for line in axes.get_lines()]  # type: ignore[index]
+        if 0 < 8 * min(qualities) < max(qualities):
+            axes.set_yscale("log")
+            _plain_ticks(axes.yaxis, minor=True)
         low, high = axes.get_xlim()
         if high > 4 * max(low, 0):
-            _logarithmic(axes)
+            axes.set_xscale("log")
+            _plain_ticks(axes.xaxis, minor=high < 200 * low or low <= 0)
         axes.set(xlabel=heading(x), ylabel=heading(y))
     for at, name in enumerate(hues):
         axes.plot([], [], "o", color=colour(at), label=name)
@@ -127,12 +134,7 @@ def _floor(axes: Axes, material: Material, row: Series, metric: str) -> None:
             )
 
 
-def _logarithmic(axes: Axes) -> None:
-    axes.set_xscale("log")
-    low, high = axes.get_xlim()
-    plain = FuncFormatter(lambda value, _: f"{value:g}")
-    some = FuncFormatter(lambda value, _: f"{value:g}" if f"{value:e}"[0] in "25" else "")
-    axes.xaxis.set_major_formatter(plain)
-    axes.xaxis.set_minor_formatter(
-        some if high / low < 40 and axes.get_lines()[0].get_linestyle() == "None" else NullFormatter()
-    )
+def _plain_ticks(axis: Axis, *, minor: bool) -> None:
+    """For a logarithmic axis: 0.2 and 50, not powers of ten. `minor` also labels the twos and fives."""
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axis.set_minor_formatter(FuncFormatter(lambda value, _: f"{value:g}" if minor and f"{value:e}"[0] in "25" else ""))

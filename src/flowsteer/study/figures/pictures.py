@@ -52,10 +52,11 @@ def heatmap(material: Material) -> Figure | None:
     shown = {"real": reference} | {name: alike[0] for name, alike in split(rows, material.layout["rows"]).items()}
     names = read_header(material.root / reference.first.files["arrays"])["names"]
     largest = np.maximum(material.arrays(reference.first)["heatmap"].max(0), 1e-9)
-    size = 0.17 * len(names["columns"]) + 3.2, len(shown) * (0.14 * len(names["labels"]) + 0.3) + 0.9
+    size = 0.17 * len(names["columns"]) + 3.2, len(shown) * (0.14 * len(names["labels"]) + 0.3) + 1.5
     figure = Figure(figsize=size, layout="constrained")
-    for at, (name, row) in enumerate(shown.items(), 1):
-        axes = figure.add_subplot(len(shown), 1, at, title=name or describe(row.keys, ["coupling"]))
+    column = figure.subplots(len(shown), 1, squeeze=False)[:, 0]
+    for at, (axes, (name, row)) in enumerate(zip(column, shown.items(), strict=True), 1):
+        axes.set_title(name or describe(row.keys, ["coupling"]))
         image = axes.imshow(
             material.arrays(row.first)["heatmap"] / largest, cmap="Reds", vmin=0, vmax=1.2, aspect="auto"
         )
@@ -66,5 +67,7 @@ def heatmap(material: Material) -> Figure | None:
             rotation=90,
             fontsize=7,
         )
-    figure.colorbar(image, ax=figure.axes, label="mean expression, over the highest real class's", shrink=0.6)
+    figure.colorbar(
+        image, ax=column[0], location="top", label="mean expression, over the highest real type's", shrink=0.6
+    )
     return figure

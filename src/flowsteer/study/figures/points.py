@@ -95,13 +95,14 @@ def _draw(axes: Axes, arrays: Arrays, real: Arrays) -> None:
         extent = (*ground["landscape_axis"][[0, -1]],) * 2
         axes.imshow(ground["landscape"], extent=extent, origin="lower", cmap="Blues", alpha=0.3, aspect="auto")  # type: ignore[arg-type]
     elif arrays is not real:
-        axes.plot(*real["shown"].T, ".", color="0.8", markersize=2.5, markeredgewidth=0, rasterized=True)
+        axes.plot(*real["shown"].T, ".", color="0.8", markersize=3.2, markeredgewidth=0, rasterized=True)
     if "trail" in arrays:
         axes.add_collection(
             LineCollection(list(arrays["trail"]), colors="0.35", linewidths=0.35, alpha=0.6), autolim=False
         )
         axes.plot(*arrays["trail"][:, 0].T, ".", color="black", markersize=1.5, markeredgewidth=0)
+    size = 2.2 if len(arrays["shown"]) > 400 else 3.6
     labels = arrays.get("shown_labels", np.ones(len(arrays["shown"]), int))
     for label in np.unique(labels):
         points = arrays["shown"][labels == label]
-        axes.plot(*points.T, ".", color=colour(label), markersize=2.2, markeredgewidth=0, alpha=0.8, rasterized=True)
+        axes.plot(*points.T, ".", color=colour(label), markersize=size, markeredgewidth=0, alpha=0.8, rasterized=True)

@@ -5,7 +5,7 @@ couplings: [independent, global_ot, class_ot, entropic_ot, semidiscrete_ot]
 guidance: [none, cfg, cfg_interval, cfg_zero_star, apg, autoguidance, gradient]
 projections: [none, es, as, cs, cs_strict]
 seeds: [0, 1, 2]
-network: {kind: mlp, width: 64, depth: 3, activation: silu, frequencies: 4}
+network: {kind: mlp, width: 64, depth: 3, activation: silu, frequencies: 4, octaves: 4}
 train: {steps: 1200, batch: 256, lr: 1.0e-2, decay: cosine, warmup: 50, label_dropout: 0.15}
 helpers:
   weak: {train: {steps: 200}}
@@ -105,7 +105,7 @@ tiers:
       classifier: {couplings: null, tune: {scale: [0.25, 0.5, 1, 2, 4], delta: [0.5, 2, 8]}}
   paper:
     seeds: [0, 1, 2, 3, 4]
-    network: {width: 256}
+    network: {width: 256, octaves: 0}
     train: {steps: 8000, lr: 1.0e-3, decay: constant, warmup: 0}
     helpers: {weak: {train: {steps: 1000}}, classifier: {train: {steps: 4000}}, student: {train: {steps: 8000, lr: 5.0e-4}}}
     sample: {count: 8000, batch: 8000, steps: 64, trail_samples: 4000, trail_times: 33}

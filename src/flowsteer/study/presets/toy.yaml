@@ -5,14 +5,14 @@ couplings: [independent, global_ot]
 guidance: [none, gradient, cov_a, cov_g, mc, sim_mc, learned, ceg, contrastive, resample, exact]
 projections: [none, es, as, cs, cs_strict]
 seeds: [0, 1, 2]
-network: {kind: mlp, width: 64, depth: 3, activation: silu, frequencies: 2}
+network: {kind: mlp, width: 64, depth: 3, activation: silu, frequencies: 2, octaves: 3}
 train: {steps: 1500, batch: 256, lr: 1.0e-2, decay: cosine, warmup: 50}
 helpers:
   correction:
-    network: {kind: correction, width: 48, activation: relu}
+    network: {kind: correction, width: 48, activation: silu, octaves: 2}
     train: {steps: 600, batch: 1024, ot_batch: 256, lr: 4.0e-3, decay: cosine}
   log_partition:
-    network: {kind: mlp, width: 48, activation: relu, scalar: true}
+    network: {kind: mlp, width: 48, activation: silu, octaves: 2, scalar: true}
     train: {steps: 600, batch: 256, lr: 8.0e-3, decay: cosine}
   potential:
     network: {kind: perceptron, width: 64, depth: 3}
@@ -66,6 +66,9 @@ grids:
     guidance: [none, cov_g, mc, resample, exact]
     projections: [none]
     options: {base: exact}
+    # These rows never call the flow.
+    network: {octaves: 0}
+    train: {steps: 1}
     sample: {count: 1024, steps: 40}
     metrics: [mmd, w2, mode_error, spread, mean_v]
 
@@ -131,11 +134,11 @@ tiers:
       closed_form: {guidance: [none, gradient, cov_a, cov_g, mc, resample, exact], sample: {steps: 64}, tuning: {count: 1024}}
   paper:
     seeds: [0, 1, 2, 3, 4]
-    network: {width: 128, activation: selu, frequencies: 0}
+    network: {width: 128, activation: selu, frequencies: 0, octaves: 0}
     train: {steps: 20000, batch: 512, lr: 1.0e-4, decay: constant, warmup: 0, pairs: 10240}
     helpers:
-      correction: {network: {width: 128, activation: selu}, train: &paper_guide {steps: 20000, batch: 512, ot_batch: 512, lr: 1.0e-4, decay: constant}}
-      log_partition: {network: {width: 128, activation: selu}, train: *paper_guide}
+      correction: {network: {width: 128, activation: selu, octaves: 0}, train: &paper_guide {steps: 20000, batch: 512, ot_batch: 512, lr: 1.0e-4, decay: constant}}
+      log_partition: {network: {width: 128, activation: selu, octaves: 0}, train: *paper_guide}
       potential: {train: {steps: 8000, lr: 1.0e-3, decay: constant}}
     sample: {count: 8192, batch: 8192, steps: 100, trail_times: 51}
     methods: {mc: {points: 10240, eps: 0.001}, contrastive: {points: 10240}, sim_mc: {draws: 100, std: 1}, resample: {candidates: 16}}

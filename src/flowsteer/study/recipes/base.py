@@ -124,7 +124,12 @@ def flow(choice: Choice, training_set: Parts, role: str = "flow", steps: int | N
 def training_work(choice: Choice, steps: float) -> Work:
     compute = choice.grid.compute
     devices = compute.train_devices
-    return choice.work(steps * compute.step_seconds / devices, gpus=compute.gpus * devices, processes=devices)
+    return choice.work(
+        steps * compute.step_seconds / devices,
+        gpus=compute.gpus * devices,
+        processes=devices,
+        bytes=compute.model_bytes,
+    )
 
 
 def helper_model(

@@ -25,7 +25,7 @@ def prepared(
     public = given.pop("public", None)
     settings = declaration(entry).check(given, owner)
     settings |= {key: choice.store.file(settings[key]) for key in files if settings.get(key) is not None}
-    work = choice.work(choice.grid.compute.data_seconds, gpus=0)
+    work = choice.work(choice.grid.compute.data_seconds, gpus=0, bytes=choice.grid.compute.data_bytes)
     if public is not None:
         if public not in declared("public"):
             raise unknown("public data set", public, declared("public"))
