@@ -6,7 +6,7 @@ guidance: [none, cfg, cfg_interval]
 projections: [none]
 seeds: [0, 1, 2]
 network: {kind: sit, size: tiny, depth: 2, patch: 4}
-train: {steps: 900, batch: 64, lr: 6.0e-3, decay: cosine, warmup: 40, beta2: 0.95, clip: 1, label_dropout: 0.1, time: logit_normal, pairs: 256}
+train: {steps: 900, batch: 64, lr: 1.0e-2, decay: cosine, warmup: 40, beta2: 0.95, clip: 1, label_dropout: 0.1, time: logit_normal, pairs: 256}
 helpers:
   judge:
     network: {kind: convnet, width: 8}
@@ -74,18 +74,18 @@ tiers:
     datasets: [fashion_mnist_14]
     couplings: [independent, global_ot, class_ot, semidiscrete_ot]
     network: {kind: residual_mlp, width: 160, depth: 3, time_scale: 10}
-    train: {steps: 4000, batch: 128, lr: 8.0e-3, warmup: 100, pairs: 2048}
+    train: {steps: 2500, batch: 128, lr: 5.0e-3, warmup: 100, pairs: 2048}
     helpers:
       judge: {network: {width: 16}, train: {steps: 1000}}
-      semidiscrete: {settings: {components: 32, tolerance: 0.1}}
+      semidiscrete: {settings: {components: 32, tolerance: 0.1, most_steps: 600}}
       weak: {train: {steps: 400}}
-      student: {train: {steps: 1200, batch: 128, lr: 2.0e-3, warmup: 50}, settings: {encoder_depth: 0, w: 1.5}}
+      student: {train: {steps: 700, batch: 128, lr: 2.0e-3, warmup: 30}, settings: {encoder_depth: 0}}
     sample: {count: 2000, steps: 16, trail_samples: 128, trail_times: 17}
     tuning: {count: 2000}
     grids:
       main: {sweep: {w: [1, 1.25, 1.5, 2, 3, 4]}}
-      best_w: {sweep: {steps: [4, 8, 16]}}
-      interval: {sweep: {w: [1.5, 2, 3, 4]}}
+      best_w: {sweep: {steps: [4, 8, 16]}, tune: {w: [1, 1.1, 1.25, 1.5, 2]}}
+      interval: {sweep: {w: [1.5, 2, 3]}}
       dopri5: {couplings: null, sample: {tolerance: 1.0e-3}}
   paper:
     datasets: [imagenet_256]
@@ -102,7 +102,7 @@ tiers:
       student: {train: {<<: *recipe, steps: 400000}, settings: {w: 2}}
     sample: {count: 50000, steps: 64, batch: 250, trail_samples: 250, trail_times: 17, block: guidance, shards: 25}
     tuning: {count: 10000}
-    compute: {gpus: 1, train_devices: 4, threads: 8, memory_gb: 64, data_seconds: 20000, step_seconds: 0.6, call_seconds: 3.0e-3, score_seconds: 0.03, sample_bytes: 16384}
+    compute: {gpus: 1, train_devices: 4, threads: 8, memory_gb: 64, data_seconds: 20000, step_seconds: 0.6, call_seconds: 3.0e-3, score_seconds: 0.03, sample_bytes: 16384, data_bytes: 262000000000, model_bytes: 2700000000}
     metrics: [fid, fd_dinov2, precision, recall, accuracy, prediction_gap, yoyo_depth, network_calls]
     grids:
       main: {sweep: {w: [1, 1.5, 2, 2.5, 3, 3.5, 4, 5, 6, 8, 10]}}

@@ -26,7 +26,7 @@ grids:
     datasets: [gmm40_spatial]
     guidance: [none]
     options: {teacher: same}
-    helpers: {student: {train: {steps: 400}}}
+    helpers: {student: {train: {steps: 300}, settings: {w: 1.5}}}
     sweep: *few
     metrics: &mixture_metrics [w2, accuracy, near_mode, mode_error, network_calls]
   mixture_teachers:
@@ -50,21 +50,18 @@ tiers:
     couplings: [independent]
     sweep: {steps: [2]}
     grids:
-      mixture: {helpers: null, sweep: {steps: [2]}}
+      mixture: {helpers: {student: {train: {steps: 20}}}, sweep: {steps: [2]}}
       mixture_teachers: {sweep: {steps: [2]}}
     figures: {teachers: null, mixture: null}
   desk:
     datasets: [fashion_mnist_14, gmm40_spatial]
-    couplings: [independent, global_ot, class_ot]
     grids:
       global_teacher:
         caption: An independent student of the Global Transport teacher
         couplings: [independent]
         guidance: [none]
         options: {teacher: global_ot}
-      teachers: {sweep: {w: [1.5]}}
-      mixture: {couplings: &two [independent, global_ot], helpers: {student: {train: {steps: 1200}}}}
-      mixture_teachers: {couplings: *two}
+      mixture: {helpers: {student: {train: {steps: 800}}}}
   paper:
     datasets: [imagenet_256, gmm40_spatial]
     couplings: [independent, global_ot, class_ot]
@@ -74,12 +71,12 @@ tiers:
     grids:
       large:
         caption: Students of SiT-L/2
-        couplings: *two
+        couplings: [independent, global_ot]
         guidance: [none]
         options: {size: L, teacher: same}
         helpers: {student: {settings: {w: 2.5, guided_from: 0.3}}}
       teachers: {sweep: {w: [2]}}
-      mixture: {helpers: null}
+      mixture: {helpers: {student: {train: {steps: 8000}}}}
       mixture_independent_teacher:
         like: gmm40
         caption: A Global Transport student of the independent teacher, on 40 Gaussians

@@ -28,7 +28,6 @@ tiers:
   desk:
     default: true
     datasets: [fashion_mnist_14_captioned]
-    train: {steps: 3000}
   paper:
     default: true
     datasets: [imagenet_256_captioned]
