@@ -25,13 +25,16 @@ class Search:
     kept: int
     step_size: float
     noise: float
+    kept_bonus: float = 0.0  # of the alive bonus: with all of it a robot stands still, with none Walker2d dives
     seed: int = 0
 
 
 SEARCHES = {
     "hopper": Search(steps=900_000, episode_steps=600, directions=8, kept=4, step_size=0.015, noise=0.025),
     "halfcheetah": Search(steps=900_000, episode_steps=400, directions=6, kept=3, step_size=0.012, noise=0.03),
-    "walker2d": Search(steps=1_800_000, episode_steps=500, directions=16, kept=8, step_size=0.025, noise=0.025),
+    "walker2d": Search(
+        steps=1_300_000, episode_steps=1000, directions=8, kept=4, step_size=0.02, noise=0.025, kept_bonus=0.8
+    ),
 }
 CHECKPOINTS = 24
 SHARES_OF_BEST = (0.25, 0.5, 0.75, 1.0)
@@ -40,7 +43,7 @@ SCORING_SEEDS = range(100, 120)
 
 
 def try_weights(
-    robot: Robot, policy: LinearPolicy, trials: np.ndarray, seeds: list[int], max_steps: int
+    robot: Robot, policy: LinearPolicy, trials: np.ndarray, seeds: list[int], settings: Search
 ) -> tuple[np.ndarray, np.ndarray]:
     """One episode for each trial's weights: their rewards, and all that they observed."""
     seen = []
@@ -49,9 +52,8 @@ def try_weights(
         seen.append(observations)
         return replace(policy, weights=trials[live])(observations)
 
-    episodes = run_episodes(robot.name, seeds, act, max_steps=max_steps)
-    # With the alive bonus, the search settles on standing still.
-    return episodes.returns - robot.alive_bonus * episodes.lengths, np.concatenate(seen)
+    episodes = run_episodes(robot.name, seeds, act, max_steps=settings.episode_steps)
+    return episodes.returns - (1 - settings.kept_bonus) * robot.alive_bonus * episodes.lengths, np.concatenate(seen)
 
 
 def search(robot: Robot, settings: Search) -> Iterator[tuple[int, LinearPolicy]]:
@@ -64,7 +66,7 @@ def search(robot: Robot, settings: Search) -> Iterator[tuple[int, LinearPolicy]]
         directions = random.standard_normal((settings.directions, *policy.weights.shape))
         trials = policy.weights + settings.noise * np.concatenate([directions, -directions])
         seeds = 2 * random.integers(1000, 2**31, settings.directions).tolist()
-        rewards, seen = try_weights(robot, policy, trials, seeds, settings.episode_steps)
+        rewards, seen = try_weights(robot, policy, trials, seeds, settings)
         rewards = rewards.reshape(2, -1)
         best = np.argsort(-rewards.max(axis=0))[: settings.kept]
         slopes = (rewards[0, best] - rewards[1, best]) / (rewards[:, best].std() + 1e-8)
