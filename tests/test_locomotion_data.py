@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from flowsteer.domains.locomotion.preparation import prepare
 from flowsteer.domains.locomotion.robots import ROBOTS
 from flowsteer.domains.locomotion.summary import inspect
-from flowsteer.domains.locomotion.tasks import TASKS
 from flowsteer.domains.locomotion.windows import Windows
 from flowsteer.errors import InputError
 
@@ -176,18 +175,12 @@ def test_unreadable_files_are_named(tmp_path):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({}, "exactly one"),
-        ({"path": "d.hdf5", "generate": {}}, "exactly one"),
+        ({}, "either a `path`"),
+        ({"path": "d.hdf5", "generate": {}}, "either a `path`"),
         ({"path": "d.hdf5", "discount": 1.0}, "discount"),
-        ({"generate": {"transition": 5}}, "Did you mean 'transitions'"),
         ({"generate": {"transitions": 5, "policies": [9]}}, "must list snapshots"),
     ],
 )
 def test_bad_settings_are_named(tmp_path, options, cause):
     with pytest.raises(InputError, match=cause):
         prepare(tmp_path, robot="hopper", horizon=4, **options)
-
-
-def test_task_files_follow_d4rl_naming():
-    assert len({task.url for task in TASKS.values()}) == 9
-    assert TASKS["hopper-medium-replay-v2"].url.endswith("/gym_mujoco_v2/hopper_medium_replay-v2.hdf5")

@@ -26,6 +26,7 @@ def generate(
     robot: str,
     transitions: int,
     policies: Sequence[int | Policy] | None = None,
+    policy_file: Path | None = None,
     noise: float = 0.1,
     max_steps: int = EPISODE_STEPS,
     seed: int = 0,
@@ -38,7 +39,7 @@ def generate(
     body = find_robot(robot)
     if transitions < 1 or max_steps < 1 or noise < 0:
         raise InputError("To generate data, transitions and max_steps must be positive, and noise not negative.")
-    chosen = _resolve(robot, policies)
+    chosen = _resolve(robot, policies, policy_file)
     share = math.ceil(transitions / len(chosen))
     parts = []
     for number, policy in enumerate(chosen):
@@ -50,8 +51,8 @@ def generate(
     return folder / FILE_NAME
 
 
-def _resolve(robot: str, policies: Sequence[int | Policy] | None) -> list[Policy]:
-    stored = stored_policies(robot)
+def _resolve(robot: str, policies: Sequence[int | Policy] | None, policy_file: Path | None) -> list[Policy]:
+    stored = stored_policies(robot, policy_file)
     if policies is None:
         return list(stored)
     if not policies or not all(callable(policy) or policy in range(len(stored)) for policy in policies):

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from flowsteer.domains.locomotion.robots import find_robot
+from flowsteer.errors import InputError
 from flowsteer.files import read_json
 
 POLICY_FOLDER = Path(__file__).with_name("policies")
@@ -28,9 +29,15 @@ def policy_file(robot: str) -> Path:
     return POLICY_FOLDER / f"{find_robot(robot).name}.json"
 
 
-def stored_policies(robot: str) -> list[LinearPolicy]:
-    """The robot's snapshots, from the worst to the best."""
-    return [
-        LinearPolicy(*(np.array(snapshot[key]) for key in ("weights", "mean", "std")))
-        for snapshot in read_json(policy_file(robot))["snapshots"]
-    ]
+def stored_policies(robot: str, path: Path | None = None) -> list[LinearPolicy]:
+    """The robot's snapshots, from the worst to the best: the shipped ones, or those in another file of the script's."""
+    path = path or policy_file(robot)
+    try:
+        stored = read_json(path)
+        environment, snapshots = stored["environment"], stored["snapshots"]
+        policies = [LinearPolicy(*(np.array(each[key]) for key in ("weights", "mean", "std"))) for each in snapshots]
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is not a file that scripts/train_policies.py wrote. ({error!r})") from error
+    if environment != find_robot(robot).environment:
+        raise InputError(f"{path} holds policies for {environment}, not for {robot}.")
+    return policies

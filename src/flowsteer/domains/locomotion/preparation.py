@@ -6,28 +6,32 @@ from typing import Any
 import numpy as np
 
 from flowsteer.domains.locomotion import generation
-from flowsteer.domains.locomotion.summary import episode_returns, summarise
+from flowsteer.domains.locomotion.summary import summarise
 from flowsteer.domains.locomotion.transitions import Transitions, check_robot, read_transitions
 from flowsteer.domains.locomotion.windows import FORMAT, SUMMARY
-from flowsteer.errors import InputError, unknown
+from flowsteer.errors import InputError
 from flowsteer.files import atomic, write_json
-
-GENERATE_SETTINGS = ("transitions", "policies", "noise", "max_steps", "seed")
 
 
 def prepare(
     folder: Path,
     *,
-    robot: str,
+    robot: str | None = None,
     path: Path | str | None = None,
     generate: dict[str, Any] | None = None,
     horizon: int,
     discount: float = 0.99,
 ) -> dict[str, Any]:
-    """Prepare the data set at `path`, or one made with the settings in `generate`. Returns the summary."""
+    """Prepare the data set at `path`, or one made with the settings in `generate`. Returns the summary.
+
+    Without `robot`, the data itself says which one it is.
+    """
     if horizon < 1 or not 0 <= discount < 1:
         raise InputError(f"horizon must be positive and discount in [0, 1), not {horizon} and {discount}.")
-    path = _source(folder, robot, path, generate)
+    if generate is not None and path is None and robot is not None:
+        path = generation.generate(folder, robot=robot, **generate)
+    elif generate is not None or path is None:
+        raise InputError("Locomotion data needs either a `path`, or a `robot` and the settings under `generate`.")
     data = read_transitions(path)
     body = check_robot(data, robot, path)
     starts = np.flatnonzero(np.arange(len(data.rewards)) + horizon <= np.repeat(data.ends, data.lengths))
@@ -43,7 +47,8 @@ def prepare(
     std[std < 1e-6] = 1
     rows /= std
     returns = returns_to_go(data, discount)[starts]
-    for name, array in {"rows": rows, "starts": starts, "returns": returns, "ends": data.ends}.items():
+    episodes = {"ends": data.ends, "rewards": data.rewards, "finished": data.fell | data.timed_out}
+    for name, array in {"rows": rows, "starts": starts, "returns": returns, **episodes}.items():
         with atomic(folder / f"{name}.npy") as temporary:
             np.save(temporary, array)
     summary = {
@@ -54,22 +59,9 @@ def prepare(
         "windows": len(starts),
         "normaliser": {"mean": mean.tolist(), "std": std.tolist()},
         "returns": {name: float(getattr(np, name)(returns)) for name in ("mean", "std", "min", "max")},
-        "scores": body.score(episode_returns(data)).round(3).tolist(),
     }
     write_json(folder / SUMMARY, summary)
     return summary
-
-
-def _source(folder: Path, robot: str, path: Path | str | None, settings: dict[str, Any] | None) -> Path:
-    if path is not None and settings is None:
-        return Path(path)
-    if path is not None or settings is None:
-        raise InputError("Locomotion data needs exactly one of `path` and `generate`.")
-    if wrong := [name for name in settings if name not in GENERATE_SETTINGS]:
-        raise unknown("setting of generate", wrong[0], GENERATE_SETTINGS)
-    if "transitions" not in settings:
-        raise InputError("`generate` needs the number of `transitions`.")
-    return generation.generate(folder, robot=robot, **settings)
 
 
 def returns_to_go(data: Transitions, discount: float) -> np.ndarray:

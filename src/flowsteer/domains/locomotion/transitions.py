@@ -158,8 +158,12 @@ def identify(data: Transitions) -> Robot | None:
     return next((robot for robot in ROBOTS.values() if mismatch(data, robot) is None), None)
 
 
-def check_robot(data: Transitions, name: str, path: Path | str) -> Robot:
-    robot = find_robot(name)
+def check_robot(data: Transitions, name: str | None, path: Path | str) -> Robot:
+    """The named robot if the data fits it; without a name, the one that it fits."""
+    robot = find_robot(name) if name else identify(data)
+    if robot is None:
+        reasons = "; ".join(f"{each.name}: {mismatch(data, each)}" for each in ROBOTS.values())
+        raise InputError(f"{path} fits none of the three robots ({reasons}).")
     if reason := mismatch(data, robot):
         other = identify(data)
         hint = f"It looks like {other.name}: name that robot, or give another file." if other else "Give another file."

@@ -1,0 +1,36 @@
+"""Replays a row's first episode, and writes a picture of it: the whole episode above, and one stride's worth below."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from flowsteer.domains.case import Outputs
+from flowsteer.domains.locomotion.environments import run_episodes
+from flowsteer.domains.locomotion.rendering import render_frames
+from flowsteer.domains.locomotion.windows import Windows
+from flowsteer.files import atomic
+
+SUFFIX = ".png"
+FRAMES_A_LINE = 8
+STRIDE_STEPS = 84
+
+
+def export(path: Path, parts: dict[str, Path], outputs: Outputs, about: dict[str, Any]) -> bool:
+    from PIL import Image, PngImagePlugin
+
+    robot, actions = Windows(parts["data"]).robot, outputs["actions"][0].numpy()
+    seed, length = int(outputs["episode_seeds"][0]), int(outputs["lengths"][0])
+    episode = run_episodes(robot, [seed], lambda _seen, _live, step: actions[None, step], max_steps=length, record=True)
+    poses = (episode.transitions or {})["infos/qpos"]
+    last = len(poses) - 1
+    steps = np.linspace([0, max(0, last - STRIDE_STEPS)], last, FRAMES_A_LINE, axis=1).round().astype(int)
+    frames = render_frames(robot, poses[steps.flatten()], size=200)
+    if frames is None:
+        return False
+    notes = PngImagePlugin.PngInfo()
+    notes.add_text("flowsteer", json.dumps({**about, "frame_steps": steps.tolist(), "score": episode.scores[0]}))
+    with atomic(path) as temporary:
+        Image.fromarray(np.vstack([np.hstack(line) for line in np.split(frames, 2)])).save(temporary, pnginfo=notes)
+    return True
