@@ -16,11 +16,11 @@ sweep: {task: [inpainting, deblurring, super_resolution]}
 # Every guidance gets eight trials. mc has no schedule.
 methods:
   gradient: {scale: [2, 4, 8, 16], schedule: &either [constant, linear]}
-  cov_a: {scale: [1, 2, 4, 8], schedule: *either}
-  cov_g: {scale: [1, 2, 4, 8], schedule: *either}
-  sim_a: {scale: [0.5, 1, 2, 4], schedule: *either}
-  pigdm: {scale: [0.5, 1, 2, 4], schedule: [score, linear]}
-  mc: {scale: [0.03, 0.1, 0.3, 1, 3, 10, 100, 1000], points: 512}
+  cov_a: {scale: [2, 4, 8, 16], schedule: *either}
+  cov_g: {scale: [2, 4, 8, 16], schedule: *either}
+  sim_a: {scale: [1, 2, 4, 8], schedule: *either}
+  pigdm: {scale: [1, 2, 4, 8], schedule: [score, linear]}
+  mc: {scale: [0.1, 0.3, 1, 3, 10, 30, 100, 1000], points: 512}
 tune: {delta: [0.25, 1, 4, 16]}
 tuning: {count: 16}
 metrics: [psnr, ssim, fd_classifier, kd_classifier, mean_v, violation_rate, limited_rate, ascent_rate, network_calls, backward_calls, seconds]
@@ -63,6 +63,13 @@ tables:
   table_4: {<<: *as_published, caption: "Lyapunov Guidance, Table IV: super-resolution", where: {task: super_resolution, projection: *published}}
   table_5: {<<: *as_published, caption: "Lyapunov Guidance, Table V: deblurring", where: {task: deblurring, projection: *published}}
   projections: {caption: Each guidance under each projection, grid: [main, other_tasks], rows: [task, coupling, guidance], columns: projection, metrics: [psnr]}
+  rates:
+    caption: Delta tuned for each task, one delta for all, and the prescribed rate, with the independent flow
+    grid: [main, other_tasks, one_delta, prescribed]
+    where: {coupling: independent, guidance: [none, cov_a, pigdm], projection: *published}
+    rows: [task, guidance]
+    columns: [projection, delta]
+    metrics: [psnr]
 figures:
   cost: {kind: cost, caption: "PSNR against forward calls; cov_g and pigdm make as many backward calls. Each point is a row's mean over seeds", grid: steps, x: network_calls, y: psnr, columns: task, lines: [guidance, projection]}
   figure_12: &strips
@@ -108,11 +115,9 @@ tiers:
     train: {steps: 1000, lr: 4.0e-3, warmup: 40}
     helpers: {judge: {network: {width: 16}, train: {steps: 1500, lr: 3.0e-3}}}
     sample: {count: 64, steps: 12}
-    methods: {sim_a: {scale: [1, 2, 4, 8]}}
     tuning: {count: 24}
     grids:
       other_tasks: {couplings: null}
-      one_delta: {guidance: [none, cov_a, sim_a, pigdm]}
       steps: {sweep: {steps: [3, 6, 12, 24]}}
       perceptual:
         caption: LPIPS on fewer images, since VGG is slow on a CPU
@@ -134,10 +139,11 @@ tiers:
       sim_a: {scale: *wide}
       pigdm: {scale: *wide}
       mc: {scale: [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 1000], points: 256}
-    tune: {delta: [0.1, 0.3, 1, 3, 10]}
+    tune: {delta: [0.1, 0.3, 1, 3, 10, 30]}
     tuning: {count: 96}
     metrics: [psnr, ssim, lpips, fid, kid, mean_v, violation_rate, limited_rate, ascent_rate, network_calls, backward_calls, seconds]
-    compute: {gpus: 1, threads: 8, memory_gb: 48, data_seconds: 900, step_seconds: 0.25, call_seconds: 0.003, score_seconds: 0.01, sample_bytes: 196612}
+    compute: {gpus: 1, threads: 8, memory_gb: 48, data_seconds: 900, step_seconds: 0.25, call_seconds: 0.003, score_seconds: 0.01,
+              sample_bytes: 196612, data_bytes: 5900000000, model_bytes: 540000000}
     grids:
       other_tasks: {couplings: null, projections: null}
       prescribed: {couplings: null, guidance: null}
