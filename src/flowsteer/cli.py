@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from flowsteer.errors import InputError
+from flowsteer.errors import InputError, unknown
 from flowsteer.locations import WORKFLOW
 from flowsteer.runtime import refuse
 
@@ -73,12 +73,17 @@ def _run(arguments: list[str]) -> int:
     """Snakemake on the packaged workflow, with all cores unless told otherwise, and this folder's config.yaml if any."""
     from snakemake.cli import get_argument_parser
 
+    from flowsteer.study.config import declared, experiment_names, read_config
     from flowsteer.study.config_files import read_files
 
-    known = get_argument_parser().parse_known_args(arguments)[0]
+    known = get_argument_parser().parse_args(arguments)
     files = _config_files([Path(each) for each in known.configfile or ()])
-    # Snakemake would answer a broken file with a traceback.
-    read_files(files, [])
+    # Snakemake would answer a broken file or an unknown target with a traceback.
+    config = read_config(read_files(files, known.config or []))
+    _check_names(
+        [each for each in known.targets or () if "/" not in each],
+        [*experiment_names(config), *declared("targets"), "all"],
+    )
     defaults = [
         "--snakefile",
         str(WORKFLOW / "Snakefile"),
@@ -95,18 +100,21 @@ def _run(arguments: list[str]) -> int:
     return status
 
 
+def _check_names(given: list[str], known: list[str]) -> None:
+    for name in set(given) - set(known):
+        raise unknown("experiment", name, known)
+
+
 def _config_files(given: list[Path]) -> list[Path]:
     return given or [OWN_CONFIG] * OWN_CONFIG.is_file()
 
 
 def _study(asked: argparse.Namespace) -> None:
-    from flowsteer.errors import unknown
     from flowsteer.study.config import experiment_names, read_config, selected
     from flowsteer.study.config_files import read_files
 
     config = read_config(read_files([WORKFLOW / "config.yaml", *_config_files(asked.configfile)], asked.config))
-    for name in set(asked.experiments) - set(experiment_names(config)):
-        raise unknown("experiment", name, experiment_names(config))
+    _check_names(asked.experiments, experiment_names(config))
     experiments = asked.experiments or selected(config)
     if asked.action == "plan":
         from flowsteer.study.preview import preview

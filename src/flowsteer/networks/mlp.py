@@ -28,7 +28,10 @@ class Layers(nn.Module):
     def forward(self, x: Tensor, shift: Tensor | None = None, shifted_layer: int | None = None) -> Tensor:
         for number, layer in enumerate(self.hidden):
             x = layer(x) if shift is None or number != shifted_layer else layer(x) + shift
-            x = self.activation(x, inplace=not x.requires_grad and shift is None)
+            # SiLU alone needs its input for the backward pass. The others are faster from their output.
+            x = self.activation(
+                x, inplace=shift is None and not (x.requires_grad and self.activation is functional.silu)
+            )
         return self.output(x)
 
 

@@ -20,7 +20,15 @@ def blocks_of(rows: Sequence[Series]) -> list[list[Series]]:
     blocks: dict[str, list[Series]] = {}
     for each in rows:
         blocks.setdefault(repr(each.problem), []).append(each)
-    return list(blocks.values())
+    # Names keep the order of the config, and numbers rise.
+    names = list(dict.fromkeys(value for each in rows for value in each.problem.values() if isinstance(value, str)))
+
+    def place(block: list[Series]) -> list[tuple[bool, float]]:
+        return [
+            (True, names.index(each)) if each in names else (False, each or 0) for each in block[0].problem.values()
+        ]
+
+    return sorted(blocks.values(), key=place)
 
 
 def control_of(row: Series, block: Sequence[Series], key: str, value: str) -> Series | None:

@@ -4,9 +4,9 @@ import csv
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from flowsteer.locations import WORKFLOW
 from flowsteer.study.full_table import blocks_of
 from flowsteer.study.metric_names import heading
-from flowsteer.locations import WORKFLOW
 from flowsteer.study.records import Series, describe, show, varying
 from flowsteer.study.render import Cell, Table
 from flowsteer.study.statistics import stratified_bootstrap
@@ -40,13 +40,17 @@ def pivot_table(text: str, rows: Sequence[Series], baselines: Sequence[Series], 
     table = Table(text, header, len(down), notes=notes(rows, baselines))
     best = {metric: [row for block in blocks_of(rows) for row in winners(block, metric)] for metric in metrics}
     published = _published(layout["published"])
+    table.notes += ["The full table shows what tuning chose."] * (not layout["choices"])
     table.notes += ["In brackets: the paper's figure."] * bool(published)
 
     def cell(series: Series | None, metric: str) -> Cell:
         if series is None:
             return Cell("")
         table.data.append(data_row(series, metric, best[metric]))
-        found, tuned = value_cell(series, metric, best[metric]), chosen_text(series) if metric == metrics[0] else ""
+        found, tuned = (
+            value_cell(series, metric, best[metric]),
+            chosen_text(series) if metric == metrics[0] and layout["choices"] else "",
+        )
         theirs = [row["value"] for row in published if _is_about(row, series, metric)]
         return Cell(
             found.text + f" ({tuned})" * bool(tuned) + "".join(f" [{value}]" for value in theirs[:1]), found.bold

@@ -1,5 +1,6 @@
 """The shape of a config. docs/config.md describes each key."""
 
+from contextlib import suppress
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -15,7 +16,14 @@ def as_list(value: Any) -> Any:
     return [each for at, each in enumerate(values) if each not in values[:at]]
 
 
-Count = Annotated[int, Field(gt=0)]
+def whole(value: Any) -> Any:
+    """YAML leaves 2e4 as text, which is a count all the same."""
+    with suppress(ValueError):
+        return float(value) if isinstance(value, str) else value
+    return value
+
+
+Count = Annotated[int, BeforeValidator(whole), Field(gt=0)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Names = Annotated[list[str], BeforeValidator(as_list), Field(min_length=1)]
 Keys = Annotated[list[str], BeforeValidator(as_list)]
@@ -83,7 +91,7 @@ class Helper(Strict):
 
 
 class Sampling(Strict):
-    count: Annotated[int, Field(ge=1)] = 1024
+    count: Count = 1024
     steps: Count = 32
     solver: Literal["euler", "midpoint", "heun", "dopri5"] = "euler"
     until: float = Field(1.0, gt=0)
@@ -132,6 +140,7 @@ class TableLayout(Selection):
     metrics: Names
     across: str | None = None
     published: str | None = None
+    choices: bool = True
 
 
 class FigureLayout(Selection):

@@ -30,19 +30,29 @@ POSITIVE = (
 NOT_NEGATIVE = ("delta", "scale", "weight")
 
 
+def _steering(grid: Grid) -> list[Method]:
+    guidance = [catalogue.guidance(name) for name in (*catalogue.GUIDANCE, *grid.guidance)]
+    return guidance + [catalogue.projection(name) for name in (*catalogue.PROJECTIONS, *grid.projections)]
+
+
+def _couplings(grid: Grid) -> list[Method]:
+    return [catalogue.coupling(name) for name in (*catalogue.COUPLINGS, *grid.couplings)]
+
+
+def sweepable(grid: Grid, recipe: Recipe) -> set[str]:
+    of_methods = {name for method in _steering(grid) + _couplings(grid) for name in method.declared.types}
+    return of_methods | {*SOLVER_SETTINGS, "ot_batch", *recipe.options.model_fields}
+
+
 def check_grid(grid: Grid, recipe: Recipe) -> None:
-    steering = [catalogue.guidance(name) for name in (*catalogue.GUIDANCE, *grid.guidance)]
-    steering += [catalogue.projection(name) for name in (*catalogue.PROJECTIONS, *grid.projections)]
-    couplings = [catalogue.coupling(name) for name in (*catalogue.COUPLINGS, *grid.couplings)]
+    steering, couplings = _steering(grid), _couplings(grid)
     methods = {method.name: method for method in steering + couplings}
     labels = [method.label for method in methods.values()]
     for label in {label for label in labels if labels.count(label) > 1}:
         raise InputError(f"Two own methods are called {label}, so tables could not tell them apart. Rename one.")
     tunable = {name for method in steering for name in method.declared.types}
-    sweepable = tunable | {name for method in couplings for name in method.declared.types}
-    sweepable |= {*SOLVER_SETTINGS, "ot_batch", *recipe.options.model_fields}
     given_and_known = (
-        ("setting to sweep", grid.sweep, sweepable),
+        ("setting to sweep", grid.sweep, sweepable(grid, recipe)),
         ("setting to tune", grid.tune, tunable),
         ("method under `methods`", grid.methods, methods.keys()),
         ("helper", grid.helpers, recipe.helpers),
@@ -57,6 +67,10 @@ def check_grid(grid: Grid, recipe: Recipe) -> None:
             if isinstance(value, list) and (not value or methods[name] in couplings):
                 raise InputError(f"methods.{name}.{setting} cannot be tuned over {value}. Give one value, or sweep it.")
             methods[name].declared.check({setting: value[0] if isinstance(value, list) else value}, name)
+    fewest, most = recipe.counts
+    for name, count in (("sample.count", grid.sample.count), ("tuning.count", grid.tuning.count)):
+        if not fewest <= count <= most:
+            raise InputError(f"{name} has to be at least {fewest} and at most {most:,} in this domain, not {count:,}.")
     _check_budget(grid)
 
 

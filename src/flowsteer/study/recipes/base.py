@@ -53,6 +53,7 @@ class Recipe:
         problem_options: the options that pose another problem, and so have baselines of their own.
         only_for: options that matter only to methods with some need.
         exports: further artifacts to make from a finished experiment's rows.
+        counts: the fewest and the most samples that a row can be scored on.
     """
 
     sampler: str
@@ -65,6 +66,7 @@ class Recipe:
     problem_options: tuple[str, ...] = ()
     only_for: Mapping[str, str] = field(default_factory=dict)
     exports: str | None = None
+    counts: tuple[int, int] = (1, 10_000_000)
 
 
 def network_of(given: Mapping[str, Any], owner: str) -> dict[str, Any]:

@@ -51,4 +51,5 @@ RECIPE = Recipe(
     offers=lambda choice: {"field", "energy", "seed"},
     parts=_parts,
     judges=lambda choice: {"task": task_parts(choice)["task"]},
+    counts=(8, 16_384),
 )

@@ -31,4 +31,5 @@ RECIPE = Recipe(
     offers=conditional_offers,
     parts=_parts,
     judges=lambda choice: {"classes": _dataset(choice).classes},
+    counts=(8, 65_536),
 )

@@ -121,4 +121,5 @@ RECIPE = Recipe(
     parts=_parts,
     judges=lambda choice: {"task": task_parts(choice)["task"], "truth": _truth(choice)},
     only_for={"loss": "correction"},
+    counts=(8, 16_384),
 )

@@ -1,0 +1,16 @@
+"""`python -m benchmarks [GROUP ...]` times us and a peer on the same work, checks that they agree, and prints the ratio."""
+
+import sys
+from importlib import import_module
+from itertools import chain
+
+import torch
+
+from benchmarks.harness import print_table
+
+GROUPS = ("transport", "training", "guidance", "planning", "experiment")
+
+if unknown := set(sys.argv[1:]) - set(GROUPS):
+    sys.exit(f"Unknown group {unknown.pop()!r}. Available: {', '.join(GROUPS)}.")
+torch.set_num_threads(1)
+print_table(chain.from_iterable(import_module(f"benchmarks.{group}").rows() for group in sys.argv[1:] or GROUPS))
