@@ -11,6 +11,7 @@ dependencies:
       - filelock==4.7.0
       - h5py==3.16.0
       - jinja2==3.1.6
+      - llvmlite==0.50.0
       - matplotlib==3.11.2
       - numba==0.68.1
       - numpy==2.4.6
