@@ -55,7 +55,7 @@ def fit_floor(
 
     draw = minibatches(examples.take, examples.size, batch=train["batch"], seed=seed)
     facts = run_trainer(folder, model, loss, draw, train)
-    steps = range(math.ceil(MEASURED_WINDOWS / train["batch"]))
+    steps = range(math.ceil(min(MEASURED_WINDOWS, examples.size) / train["batch"]))
     with torch.no_grad():
         gaps = torch.cat([shortfall(model, draw(step)["data"].to(device)) for step in steps]).clamp_min(0)
     unit = max(float(gaps.mean()), SMALLEST_UNIT)
