@@ -1,4 +1,4 @@
-"""`python -m benchmarks [GROUP ...]` times us and a peer on the same work, checks that they agree, and prints the ratio."""
+"""`python -m benchmarks [GROUP ...]` times us and a peer on the same work, and checks that the results agree."""
 
 import sys
 from importlib import import_module

@@ -1,6 +1,6 @@
-"""The main grid of `toy` for one seed, as a plain script on torchcfm, torchdiffeq and POT. It prints each row's W2 as JSON.
+"""The main grid of `toy` for one seed, as a plain script on torchcfm, torchdiffeq and POT.
 
-It scores W2 alone, and draws no figure and stores nothing, so it does less than the workflow.
+It prints each row's W2 as JSON. It scores nothing else, and stores nothing, so it does less than the workflow.
 """
 
 import json

@@ -70,7 +70,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _run(arguments: list[str]) -> int:
-    """Snakemake on the packaged workflow, with all cores unless told otherwise, and this folder's config.yaml if any."""
+    """Snakemake on the packaged workflow: by default on all cores, and with this folder's config.yaml if any."""
     from snakemake.cli import get_argument_parser
 
     from flowsteer.study.config import declared, experiment_names, read_config

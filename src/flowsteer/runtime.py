@@ -42,7 +42,7 @@ def say(message: str) -> None:
 
 
 def refuse(message: str) -> NoReturn:
-    """End on a fault in the user's input. `flowsteer run` collects these, to repeat one after Snakemake's own output."""
+    """End on a fault in the user's input. `flowsteer run` repeats it after Snakemake's own output."""
     print(f"flowsteer: {message}", file=sys.stderr, flush=True)
     if collected := os.environ.get("FLOWSTEER_REFUSALS"):
         with suppress(OSError):

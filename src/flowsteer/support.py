@@ -6,7 +6,7 @@ from torch import Tensor
 
 
 class Support(NamedTuple):
-    """Data of shape (1, N, ...), or (B, N, ...) where each sample has its own; under OT, also the noise paired with it."""
+    """Data of shape (1, N, ...), or (B, N, ...) where each sample has its own; under OT, with its noise."""
 
     points: Tensor
     starts: Tensor | None = None

@@ -1,6 +1,7 @@
 """Global Transport: the permutation of least total |x0 - x1|^2, blind to the conditions.
 
-Source: Global Transport, Algorithm 1. Without conditions it is OT-CFM (Tong et al., 2024), less the draw with replacement.
+Source: Global Transport, Algorithm 1.
+Without conditions it is OT-CFM (Tong et al., 2024), less the draw with replacement.
 """
 
 from torch import Tensor

@@ -23,7 +23,7 @@ REFERENCE_DRAWS = 20
 
 @dataclass(frozen=True)
 class Case:
-    """`parts` are finished artifacts by role; `options` are the domain's own settings; `count` is the samples asked for."""
+    """`parts` are finished artifacts by role; `options` the domain's own settings, `count` the samples wanted."""
 
     parts: Mapping[str, Any]
     options: Mapping[str, Any]

@@ -21,7 +21,7 @@ def apg(
     largest_rms: float = 0.25,
     momentum: float = 0.0,
 ) -> Field:
-    """`largest_rms` bounds D per coordinate, so it suits any dimension. Momentum carries over calls and resets at t = 0."""
+    """`largest_rms` bounds D per coordinate, to suit any dimension. Momentum carries over calls until t = 0."""
     if w == 1:
         return field
     carried: Tensor | float = 0.0

@@ -1,4 +1,4 @@
-"""cov-G: c = -scale s(t) grad_x J(x + (1 - t) u(x, t)), differentiated through the network. Source: Feng et al. (2025)."""
+"""cov-G: c = -scale s(t) grad_x J(x + (1 - t) u(x, t)), through the network. Source: Feng et al. (2025)."""
 
 from torch import Tensor
 

@@ -1,4 +1,4 @@
-"""The closed-form field that carries the source to p exp(-J). It calls no network, so its error is the solver's alone."""
+"""The closed-form field that carries the source to p exp(-J). Its only error is the solver's."""
 
 from flowsteer.fields import Field
 

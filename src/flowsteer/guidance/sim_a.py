@@ -1,4 +1,4 @@
-"""sim-A: c = scale s(t) H^T (r_t^2 H H^T + sigma^2 I)^-1 (y - H x^), for linear measurements. Source: Feng et al. (2025)."""
+"""sim-A: c = scale s(t) H^T (r_t^2 H H^T + sigma^2 I)^-1 (y - H x^). Source: Feng et al. (2025)."""
 
 from torch import Tensor
 

@@ -73,10 +73,22 @@ def negative_binomial_loss(network: CountAutoencoder, counts: Tensor) -> Tensor:
 
 
 def draw_counts(mean: np.ndarray, inverse_dispersion: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Negative binomial counts, as a gamma mixture of Poissons, for (cells, genes) means and (genes,) dispersions."""
+    """Negative binomial counts for (cells, genes) means and (genes,) inverse dispersions r.
+
+    A count is that of a Poisson process with a gamma rate, by time 1. Most are 0, so only the time of the first event
+    is drawn for all. After a first event at s, the rate is Gamma(r + 1) / (r / mean + s).
+    """
     mean, inverse_dispersion = np.asarray(mean), np.asarray(inverse_dispersion, dtype=np.float64)
     if not (np.isfinite(mean).all() and (mean >= 0).all()):
         raise ValueError("The mean counts must be finite and not negative.")
     if not (np.isfinite(inverse_dispersion).all() and (inverse_dispersion > 0).all()):
         raise ValueError("The inverse dispersions must be finite and positive: exponentiate the network's logarithms.")
-    return rng.poisson(rng.standard_gamma(inverse_dispersion, size=mean.shape) * (mean / inverse_dispersion))
+    hazard, counts = rng.standard_exponential(mean.shape, np.float32), np.zeros(mean.shape, np.int32)
+    # The hazard by time 1 is at most the mean, which rules most entries out without a logarithm.
+    entries = np.flatnonzero(hazard < mean)
+    r = inverse_dispersion[entries % mean.shape[-1]]
+    rate = r / mean.ravel()[entries]
+    first = rate * np.expm1(np.minimum(hazard.ravel()[entries] / r, 50))
+    later = rng.poisson(rng.standard_gamma(r + 1) / (rate + first) * np.maximum(1 - first, 0))
+    counts.ravel()[entries] = (first < 1) + later
+    return counts

@@ -47,7 +47,7 @@ def time_features(t: Tensor, frequencies: int) -> Tensor:
 class MLP(nn.Module):
     """A velocity network on (x, t, condition) side by side.
 
-    `frequencies` adds waves of t, and `octaves` waves of 2 x, 4 x, ..., with which a small network learns sharp 2D modes.
+    `frequencies` adds waves of t, and `octaves` waves of 2 x, 4 x, ..., so that a small network learns sharp modes.
     With `encoder_depth` it is a flow map: the layer after that many also sees `end`. That input starts at zero, so a
     trained flow loads into it unchanged. With `scalar` it gives one number a sample instead of a velocity.
     """

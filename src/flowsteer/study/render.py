@@ -128,7 +128,7 @@ def latex(table: Table) -> str:
 def html_table(table: Table) -> str:
     def row(cells: Iterable[Cell]) -> str:
         return "".join(
-            f'<td class="{"name" if at < table.labels else "number"}{" best" * cell.bold}">{html.escape(cell.text)}</td>'
+            f'<td class="{"number" * (at >= table.labels)}{" best" * cell.bold}">{html.escape(cell.text)}</td>'
             for at, cell in enumerate(cells)
         )
 
@@ -142,7 +142,8 @@ def html_table(table: Table) -> str:
         "<tbody>" + "".join(f"<tr>{row(cells)}</tr>" for cells in block) + "</tbody>" for block in table.blocks
     )
     caption, notes = html.escape(table.caption), html.escape(" ".join(table.notes))
-    return f'<p class="caption">{caption}</p><div class="wide"><table><thead>{head}</thead>{body}</table></div><p class="note">{notes}</p>'
+    grid = f'<div class="wide"><table><thead>{head}</thead>{body}</table></div>'
+    return f'<p class="caption">{caption}</p>{grid}<p class="note">{notes}</p>'
 
 
 def csv_text(rows: Sequence[dict[str, Any]], columns: Sequence[str] = ()) -> str:

@@ -1,4 +1,4 @@
-"""Gathers every experiment tabulated in a results folder into metrics.csv, claims.csv, provenance.csv and report.html."""
+"""Gathers a results folder's experiments into metrics.csv, claims.csv, provenance.csv and report.html."""
 
 import base64
 import json
@@ -101,8 +101,10 @@ def _claims_table(ledgers: list[Ledger], tier: str) -> Table:
         5,
     )
     table.notes = [
-        f"Effects are paired differences, averaged within each seed. Intervals are {level:.2%} t-intervals over seeds, widened for {len(judged)} claims.",
-        "A claim with a diverged or missing run among its rows is inconclusive. A verdict holds for this tier's data and model sizes, not beyond.",
+        "Effects are paired differences, averaged within each seed.",
+        f"Intervals are {level:.2%} t-intervals over seeds, widened for {len(judged)} claims.",
+        "A claim with a diverged or missing run among its rows is inconclusive.",
+        "A verdict holds for this tier's data and model sizes, not beyond.",
     ]
     blocks: dict[str, list[list[Cell]]] = {}
     for claim, experiment, effect in judged:

@@ -1,6 +1,6 @@
 """The dual potential of semi-discrete OT from a standard Gaussian to N equally weighted points.
 
-Noise x goes to argmax_j psi_j + <x, y_j>. The semi-dual's gradient in psi_j is 1 / N less the share of noise that j wins.
+Noise x goes to argmax_j psi_j + <x, y_j>. The gradient in psi_j is 1 / N less the share of noise that j wins.
 """
 
 import math

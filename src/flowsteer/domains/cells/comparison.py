@@ -27,8 +27,8 @@ class Comparison:
     """Cell i of whatever is compared has the type of held-out cell `rows[i]`.
 
     A cell has two sets of coordinates, side by side. CFGen's components are fitted to the very cells that are compared
-    with, so even real cells differ from those there. The unbiased MMD and the spread therefore use the components of the
-    validation cells, to which test cells are as new as any others.
+    with, so even real cells differ from those there. The unbiased MMD and the spread therefore use the components of
+    the validation cells, to which test cells are as new as any others.
     """
 
     def __init__(self, data: Path, split: str, count: int) -> None:

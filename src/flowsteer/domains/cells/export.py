@@ -1,4 +1,4 @@
-"""Writes generated cells as .h5ad: integer counts, gene names and labels. Totals are drawn log-normally for each type."""
+"""Writes generated cells as .h5ad: integer counts, gene names and labels. A type's totals are log-normal."""
 
 import json
 from pathlib import Path

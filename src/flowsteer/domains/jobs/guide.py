@@ -1,4 +1,4 @@
-"""Trains the networks of `learned` and `ceg`. The training set gives each point's `energy`, shifted so that r is near 1."""
+"""Trains the networks of `learned` and `ceg`. The training set gives each point's `energy`, with r near 1."""
 
 from pathlib import Path
 

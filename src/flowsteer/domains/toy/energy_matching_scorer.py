@@ -17,7 +17,7 @@ def criterion(case: Case, outputs: Outputs) -> float:
 
 
 def score(case: Case, outputs: Outputs) -> Scores:
-    """A run that never reaches the threshold is charged all of its steps, and `reached` says how often that happened."""
+    """A run that never reaches the threshold is charged all of its steps, and has `reached` at 0."""
     trail, times, real = outputs["trail"], outputs["trail_times"], _real(case, "target", case.split)
     curve = torch.tensor([wasserstein2(states, real[: len(states)]) for states in trail.unbind(1)])
     threshold, arrival = case.options["threshold"], times[-1]

@@ -1,4 +1,4 @@
-"""The mixture of 40 Gaussians of FAB (Midgley et al., 2023) in four classes, scaled as Global Transport's notebook has it."""
+"""The mixture of 40 Gaussians of FAB (Midgley et al., 2023) in four classes, at Global Transport's scale."""
 
 from pathlib import Path
 

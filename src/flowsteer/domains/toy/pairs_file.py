@@ -1,4 +1,4 @@
-"""Reads a user's scored points: a table with a `score` column beside the coordinates, or an .npz of `points` and `scores`."""
+"""Reads scored points: a table with a `score` column beside the coordinates, or an .npz of `points` and `scores`."""
 
 import zipfile
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Sources and targets of the unconditional tasks. Their energies are kept apart, so that editing one retrains no flow."""
+"""Sources and targets of the unconditional tasks. Energies are kept apart, so editing one retrains no flow."""
 
 from dataclasses import dataclass
 from pathlib import Path

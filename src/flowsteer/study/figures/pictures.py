@@ -44,7 +44,7 @@ def images(material: Material) -> Figure | None:
 
 
 def heatmap(material: Material) -> Figure | None:
-    """The array `heatmap` of the reference and of each of `rows`, every column scaled by the reference's largest value."""
+    """The array `heatmap` of the reference and of each of `rows`, with columns scaled by the reference's peak."""
     reference = material.reference(material.rows[0])
     if reference is None or "heatmap" not in material.arrays(reference.first):
         return None

@@ -22,7 +22,7 @@ def run(
     exporter: str,
     metric: str,
 ) -> None:
-    """An exporter module has `SUFFIX` and `export(path, parts, outputs, about)`, which says whether it wrote the file."""
+    """An exporter module has `SUFFIX` and `export(path, parts, outputs, about)`, true if it wrote the file."""
     root, module, files = folder.parents[1], import_module(exporter), []
     series = group(read_records(entries))
     for dataset in datasets:

@@ -9,7 +9,7 @@ from flowsteer.loading import load
 
 
 def run(folder: Path, prepare: str, settings: dict[str, Any], name: str, expected: dict[str, dict[str, Any]]) -> None:
-    """`expected` maps a JSON file that preparation writes to values in it, each at a dotted path; [low, high] is a range."""
+    """`expected` maps a prepared JSON file to values in it, each at a dotted path; [low, high] is a range."""
     load(prepare)(folder, **settings)
     for file, facts in expected.items():
         for path, wanted in facts.items():

@@ -84,7 +84,6 @@ def _best(text: str, rows: list[Series], baselines: list[Series], metrics: list[
         brief,
         lambda row: id(row) in shown or (row.keys["guidance"], row.keys["projection"]) == unguided,
     )
-    table.notes.append(
-        f"Shown: the unguided start, the best and its nearest ties{f'; {hidden} more tie' * bool(hidden)}. The full table has every row."
-    )
+    more = f"; {hidden} more tie" if hidden else ""
+    table.notes.append(f"Shown: the unguided start, the best and its nearest ties{more}. The full table has every row.")
     return table

@@ -1,0 +1,78 @@
+"""The manual's examples work, and its links lead somewhere."""
+
+import re
+from pathlib import Path
+
+import pytest
+import yaml
+
+from flowsteer.cli import main
+from flowsteer.study.config import declared, read_config, selected
+from flowsteer.study.plan import Plan
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("results/*/README.md"))]
+FILE_KEYS = (
+    "path",
+    "test_path",
+    "labels",
+    "scores",
+    "captions",
+    "mask",
+    "kernel",
+    "checkpoint",
+    "latents",
+    "statistics",
+    "weights",
+)
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+def files_named(value):
+    for key, each in value.items() if isinstance(value, dict) else ():
+        yield from [each] if key in FILE_KEYS and isinstance(each, str) else files_named(each)
+
+
+CONFIGS = [
+    (page.name, text)
+    for page in PAGES
+    for text in blocks(page, "yaml")
+    if re.search("^experiments:", text, re.MULTILINE)
+]
+
+
+@pytest.mark.parametrize(("page", "text"), CONFIGS, ids=[page for page, _ in CONFIGS])
+def test_each_config_plans(page, text, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    given = yaml.safe_load(re.sub(r"(?<=[ \[])[/~](?=[\w/])", "./", text))
+    for name in files_named(given):
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).touch()
+    Path("mine.py").write_text(blocks(ROOT / "docs/own-method.md", "python")[0])
+    config = read_config(given)
+    assert all(Plan(config).targets(name) for name in selected(config))
+
+
+def test_the_library_example_runs(capsys):
+    exec(blocks(ROOT / "docs/methods.md", "python")[0], {})
+    assert 0.5 < float(capsys.readouterr().out) < 3
+
+
+def test_the_own_guidance_of_the_manual_is_sound(tmp_path):
+    (tmp_path / "mine.py").write_text(blocks(ROOT / "docs/own-method.md", "python")[0])
+    with pytest.raises(SystemExit, match="0"):
+        main(["check", f"{tmp_path}/mine.py:damped"])
+
+
+@pytest.mark.parametrize("page", PAGES, ids=[page.name for page in PAGES])
+def test_links_lead_to_files(page):
+    links = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_every_target_is_documented():
+    page = (ROOT / "docs/experiments.md").read_text(encoding="utf-8")
+    assert [target for target in declared("targets") if f"`{target}`" not in page] == []
