@@ -60,9 +60,10 @@ tables:
     rows: [coupling, guidance]
     columns: projection
     metrics: [fid, fd_dinov2, fd_classifier, lpips, psnr, ssim]
+    choices: false
   table_4: {<<: *as_published, caption: "Lyapunov Guidance, Table IV: super-resolution", where: {task: super_resolution, projection: *published}}
   table_5: {<<: *as_published, caption: "Lyapunov Guidance, Table V: deblurring", where: {task: deblurring, projection: *published}}
-  projections: {caption: Each guidance under each projection, grid: [main, other_tasks], rows: [task, coupling, guidance], columns: projection, metrics: [psnr]}
+  projections: {caption: Each guidance under each projection, grid: [main, other_tasks], rows: [task, coupling, guidance], columns: projection, metrics: [psnr], choices: false}
   rates:
     caption: Delta tuned for each task, one delta for all, and the prescribed rate, with the independent flow
     grid: [main, other_tasks, one_delta, prescribed]
@@ -70,6 +71,7 @@ tables:
     rows: [task, guidance]
     columns: [projection, delta]
     metrics: [psnr]
+    choices: false
 figures:
   cost: {kind: cost, caption: "PSNR against forward calls; cov_g and pigdm make as many backward calls. Each point is a row's mean over seeds", grid: steps, x: network_calls, y: psnr, columns: task, lines: [guidance, projection]}
   figure_12: &strips

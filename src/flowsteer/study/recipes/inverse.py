@@ -61,4 +61,5 @@ RECIPE = Recipe(
     parts=_parts,
     judges=_judges,
     problem_options=tuple(InverseOptions.model_fields),
+    counts=(4, 1_000_000),
 )
