@@ -29,7 +29,7 @@ grids:
     caption: Each coupling at its own best w
     guidance: [none, cfg]
     projections: [none]
-    tune: {w: [1, 1.25, 1.5, 2, 3]}
+    tune: {w: [1, 1.5, 2, 3, 5]}
   classifier:
     caption: Classifier guidance of the unconditional flow under each projection. The unguided rows know no label
     couplings: [independent, global_ot]
@@ -61,7 +61,7 @@ tiers:
   desk:
     couplings: [independent, global_ot, class_ot, entropic_ot, semidiscrete_ot]
     seeds: [0, 1, 2, 3, 4]
-    train: {steps: 2000}
+    train: {steps: 1500}
     helpers: {autoencoder: {train: {steps: 800}}, classifier: {train: {steps: 800}}}
     sample: {steps: 32}
     grids: {classifier: {tune: {scale: [0.5, 1, 2, 4, 8], delta: [0.5, 2, 8]}}}
@@ -101,8 +101,8 @@ tiers:
         train: {steps: 2468000}
         helpers: {autoencoder: {network: {latent: 100}, train: {steps: 493500}}}
       best_w: *pbmc3k
-      best_w_dentategyrus: {<<: *dentategyrus, caption: Each coupling at its own best w, tune: {w: [1, 1.25, 1.5, 2, 3]}}
-      best_w_hlca: {<<: *hlca, caption: Each coupling at its own best w, tune: {w: [1, 1.25, 1.5, 2, 3]}}
+      best_w_dentategyrus: {<<: *dentategyrus, caption: Each coupling at its own best w, tune: {w: [1, 1.5, 2, 3, 5]}}
+      best_w_hlca: {<<: *hlca, caption: Each coupling at its own best w, tune: {w: [1, 1.5, 2, 3, 5]}}
       classifier: {<<: *pbmc3k, sample: {count: 4000, solver: euler, steps: 64}, tune: {scale: [0.5, 1, 2, 4, 8], delta: [0.5, 2, 8]}}
     tables:
       by_w: {grid: [main, dentategyrus, hlca]}

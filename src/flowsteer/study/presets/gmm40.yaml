@@ -37,7 +37,7 @@ grids:
     couplings: [independent, global_ot]
     guidance: [none, cfg]
     projections: [none]
-    tune: {w: &weights [1, 1.25, 1.5, 2, 3, 5]}
+    tune: {w: &weights [1, 1.25, 1.5, 2, 3, 5, 8]}
   variants:
     caption: The variants of classifier-free guidance
     datasets: [gmm40_spatial]
@@ -91,7 +91,6 @@ tiers:
     tuning: {count: 64}
     grids: {main: {sweep: {w: [1, 3], steps: [32]}}, ot_batch: null, variants: null, classifier: null}
   desk:
-    seeds: [0, 1, 2, 3, 4]
     train: {steps: 3000}
     helpers: {weak: {train: {steps: 400}}, student: {train: {steps: 2000}}}
     sample: {count: 2000}
@@ -101,7 +100,7 @@ tiers:
       random_classes: null
       best_w: {couplings: null}
       variants: {couplings: [independent, global_ot], tune: {w: *weights}}
-      ot_batch: {sweep: {ot_batch: [4, 32, 256, 1024]}}
+      ot_batch: {sweep: {ot_batch: [16, 64, 256, 1024]}}
       classifier: {couplings: null, tune: {scale: [0.25, 0.5, 1, 2, 4], delta: [0.5, 2, 8]}}
   paper:
     seeds: [0, 1, 2, 3, 4]
