@@ -91,6 +91,12 @@ def test_a_user_s_setting_beats_the_inherited_grids(planned):
     assert {each["context"]["steps"] for each in labels} == {5}
 
 
+@pytest.mark.parametrize("text", ["datasets: [eight_gaussians]", "{datasets: [moons], couplings: [global_ot]}"])
+def test_narrowing_the_data_drops_inherited_methods_that_no_grid_runs_on_it(planned, text):
+    guidance = {each["guidance"] for each in planned(text)[1]}
+    assert "mc" in guidance and "exact" not in guidance
+
+
 def test_a_new_method_joins_the_grid_of_its_kind():
     config = read_config({"experiments": {"mine": {"like": "cells", "guidance": ["cfg", "apg", "gradient", "cov_g"]}}})
     grids = resolve(config, "mine").grids

@@ -10,9 +10,9 @@ from typing import Any
 import yaml
 
 from flowsteer.errors import InputError, unknown
-from flowsteer.study import catalogue
+from flowsteer.study.grids import narrow
 from flowsteer.study.layers import LISTS, Layer, lay_over, merge, overrule_grids
-from flowsteer.study.schema import Config, Experiment, Grid, as_list, validate
+from flowsteer.study.schema import Config, Experiment, Grid, validate
 
 PRESETS = Path(__file__).with_name("presets")
 BUILT_IN = (
@@ -92,10 +92,13 @@ def resolve(config: Config, name: str) -> Resolved:
     for dataset in experiment.datasets:
         if dataset not in definitions:
             raise unknown("data set", dataset, definitions)
-    grids = {
-        label: validate(Grid, grid, f"experiments.{name}.grids.{label}")
-        for label, grid in _grids(config, experiment, layer, name).items()
-    }
+    whole = {key: getattr(experiment, key) for key in LISTS}
+    base = {key: value for key, value in layer.items() if key not in PRESENTATION}
+    grids = {}
+    for label, lists in narrow(experiment.grids or {"main": {}}, whole, _preset_layer(family, config.tier)).items():
+        own = dict(experiment.grids.get(label, {}))
+        under = _models_of(_layer(config, own.pop("like"), (name,))[0]) if "like" in own else base
+        grids[label] = validate(Grid, lay_over(under, own) | lists, f"experiments.{name}.grids.{label}")
     return Resolved(name, family, experiment, grids, {each: definitions[each] for each in experiment.datasets})
 
 
@@ -130,39 +133,6 @@ def _preset_layer(name: str, tier: str) -> Layer:
 
 def _models_of(layer: Layer) -> Layer:
     return {key: value for key, value in layer.items() if key not in (*PRESENTATION, "sweep", "tune")}
-
-
-def _grids(config: Config, experiment: Experiment, layer: Layer, name: str) -> dict[str, Layer]:
-    """A grid narrows the experiment's lists and overrides its settings. Whatever no grid selects joins one."""
-    whole = {key: getattr(experiment, key) for key in LISTS}
-    base = {key: value for key, value in layer.items() if key not in PRESENTATION}
-    # A grid that is like another experiment brings data sets of that one's domain.
-    borrowed = [
-        each for grid in experiment.grids.values() if "like" in grid for each in as_list(grid.get("datasets", []))
-    ]
-    grids = {}
-    for label, grid in experiment.grids.items():
-        under = _models_of(_layer(config, grid["like"], (name,))[0]) if "like" in grid else base
-        lists = {key: [each for each in whole[key] if each in as_list(grid.get(key, whole[key]))] for key in LISTS}
-        if "like" not in grid:
-            lists["datasets"] = [each for each in lists["datasets"] if each not in borrowed]
-        if all(lists.values()):
-            grids[label] = lay_over(under, {key: value for key, value in grid.items() if key != "like"}) | lists
-    if not grids:
-        return {"main": base | whole}
-    for key in LISTS:
-        for orphan in [each for each in whole[key] if not any(each in grid[key] for grid in grids.values())]:
-            homes = [grid for grid in grids.values() if _suits(grid, key, orphan)]
-            for grid in homes[:1] or list(grids.values())[:1]:
-                grid[key] = [*grid[key], orphan]
-    return grids
-
-
-def _suits(grid: Layer, key: str, name: Any) -> bool:
-    if key == "guidance":
-        needs = set(catalogue.guidance(name).declared.needs) - {"field"}
-        return any(needs & set(catalogue.guidance(each).declared.needs) for each in grid["guidance"])
-    return key == "projections" and grid["projections"] != ["none"]
 
 
 def _plain(value: Any) -> Any:

@@ -25,7 +25,10 @@ def merge(under: Mapping[str, Any], over: Mapping[str, Any]) -> Layer:
 
 def lay_over(under: Mapping[str, Any], over: Mapping[str, Any]) -> Layer:
     """Merge two layers of an experiment. The later one decides whether a setting is fixed, swept or tuned."""
-    return merge(_released(under, over), over)
+    released = _released(under, over)
+    for name, grid in _mapping(released, "grids").items():
+        released["grids"][name] = _released(grid, _mapping(_mapping(over, "grids"), name))
+    return merge(released, over)
 
 
 def overrule_grids(under: Mapping[str, Any], over: Mapping[str, Any]) -> Layer:

@@ -1,7 +1,7 @@
 """Groups an experiment's rows into jobs. The plan names artifacts and nothing more: Snakemake schedules them."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -45,24 +45,8 @@ class Plan:
         return self._targets[name]
 
     def _experiment(self, resolved: Resolved) -> list[Reference]:
-        rows: dict[str, tuple[Row, list[str]]] = {}
-        owners: dict[str, str] = {}
-        for grid_name, grid in resolved.grids.items():
-            for row in GridRows(self.store, grid, resolved.datasets):
-                content = digest(
-                    [
-                        row.cell["key"],
-                        row.cell["guiding"],
-                        row.cell["projecting"],
-                        grid.sample.count,
-                        identity(row.tuning),
-                    ]
-                )
-                # Two grids may give one label different settings, such as another network.
-                if owners.setdefault(digest(row.label), content) != content:
-                    row.label["context"]["grid"] = grid_name
-                rows.setdefault(digest([row.label, content]), (row, []))[1].append(grid_name)
-        entries = self._scored(resolved.name, list(rows.values())) + self._baselines(list(rows.values()))
+        rows = _distinct_rows(self.store, resolved)
+        entries = self._scored(resolved.name, rows) + self._baselines(rows)
         check_layouts(resolved)
         experiment = resolved.experiment
         shared = {
@@ -92,10 +76,10 @@ class Plan:
             publishing.reopen_if_stale(self.results, resolved.name, kind, self.store.root / targets[-1]["$artifact"])
         return targets
 
-    def _fingerprints(self, rows: dict[str, tuple[Row, list[str]]]) -> dict[str, str]:
+    def _fingerprints(self, rows: list[tuple[Row, list[str]]]) -> dict[str, str]:
         """The identities of the files that each data set comes from."""
         found = {}
-        for name, row in {row.label["dataset"]: row for row, _ in rows.values()}.items():
+        for name, row in {row.label["dataset"]: row for row, _ in rows}.items():
             waiting, hashes = (
                 [each["$artifact"] for each in references([row.cell["parts"], row.judges], "$artifact")],
                 set(),
@@ -180,6 +164,22 @@ class Plan:
                 entries[key] = {"label": label, "grids": [], "scores": scores, "index": None, "kept": False}
             entries[key]["grids"] = list(dict.fromkeys(entries[key]["grids"] + grids))
         return list(entries.values())
+
+
+def _distinct_rows(store: Store, resolved: Resolved) -> list[tuple[Row, list[str]]]:
+    """Each row once, with the grids that have it."""
+    rows: dict[tuple[str, str], tuple[Row, list[str]]] = {}
+    owners: dict[str, str] = {}
+    for name, grid in resolved.grids.items():
+        for row in GridRows(store, grid, resolved.datasets):
+            settings = [row.cell[key] for key in ("key", "guiding", "projecting")]
+            label, content = digest(row.label), digest([settings, grid.sample.count, identity(row.tuning)])
+            # Two grids may give one label different settings, such as another network.
+            if owners.setdefault(label, content) != content:
+                row.label["context"]["grid"] = name
+            known, grids = rows.get((label, content), (row, []))
+            rows[label, content] = replace(known, judges=row.judges | known.judges), [*grids, name]
+    return list(rows.values())
 
 
 def _block(experiment: str, row: Row, seed: int, *, tuning: bool = False) -> tuple:

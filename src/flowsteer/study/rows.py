@@ -73,11 +73,13 @@ class GridRows:
             raise InputError(f"A grid of up to {size:,} rows is past the limit of {MOST_ROWS:,}. Split or thin it.")
         for dataset, coupling, (guidance, projection) in product(grid.datasets, grid.couplings, methods):
             trio = catalogue.coupling(coupling), catalogue.guidance(guidance), catalogue.projection(projection)
-            swept = {name: values for name, values in grid.sweep.items() if self._applies(name, *trio)}
+            swept = {name: values for name, values in grid.sweep.items() if self._applies(name, dataset, *trio)}
             for values, seed in product(product(*swept.values()), grid.seeds):
                 yield self._row(dataset, *trio, dict(zip(swept, values, strict=True)), seed)
 
-    def _applies(self, name: str, coupling: Method, guidance: Method, projection: Method) -> bool:
+    def _applies(self, name: str, dataset: str, coupling: Method, guidance: Method, projection: Method) -> bool:
+        if self.recipe.replaced_by.get(name) in self.datasets[dataset]:
+            return False
         if name in self.defaults:
             return self.recipe.only_for.get(name, "field") in (*guidance.declared.needs, "field")
         if name == "ot_batch":
@@ -115,7 +117,9 @@ class GridRows:
 
         options = validate(self.recipe.options, self.grid.options | among(self.defaults), "options").model_dump()
         options |= {
-            name: self.defaults[name] for name in options if not self._applies(name, coupling, guidance, projection)
+            name: self.defaults[name]
+            for name in options
+            if not self._applies(name, dataset, coupling, guidance, projection)
         }
         sampling, train = self.grid.sample, self.grid.train
         if solving := among(SOLVER_SETTINGS):

@@ -52,6 +52,7 @@ class Recipe:
         judges: those that scoring needs. The baselines get these alone, so they depend on no seed or coupling.
         problem_options: the options that pose another problem, and so have baselines of their own.
         only_for: options that matter only to methods with some need.
+        replaced_by: options that do not apply where the data set has some key.
         exports: further artifacts to make from a finished experiment's rows.
         counts: the fewest and the most samples that a row can be scored on.
     """
@@ -65,6 +66,7 @@ class Recipe:
     judges: Callable[[Choice], Parts]
     problem_options: tuple[str, ...] = ()
     only_for: Mapping[str, str] = field(default_factory=dict)
+    replaced_by: Mapping[str, str] = field(default_factory=dict)
     exports: str | None = None
     counts: tuple[int, int] = (1, 10_000_000)
 

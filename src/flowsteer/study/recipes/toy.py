@@ -121,5 +121,6 @@ RECIPE = Recipe(
     parts=_parts,
     judges=lambda choice: {"task": task_parts(choice)["task"], "truth": _truth(choice)},
     only_for={"loss": "correction"},
+    replaced_by={"pairs": "scores"},
     counts=(8, 16_384),
 )
