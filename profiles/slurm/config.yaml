@@ -14,7 +14,6 @@ jobs: 100 # queued or running at once
 
 # Where the site keeps no accounts, so that `sacct` fails:
 # slurm-status-command: squeue
-# slurm-no-account: true
 
 executor: slurm
 local-cores: 2 # tables and figures are made where Snakemake runs

@@ -1,6 +1,7 @@
 """Shortens Snakemake's output to a line for each finished or failed job, under the job's readable name."""
 
 import logging
+import re
 from pathlib import Path
 
 CHATTER = (
@@ -30,24 +31,26 @@ class Console(logging.Filter):
         elif event == "progress":
             _reword(record, f"{facts['done']} of {facts['total']} jobs done: {self.finished}")
         elif event == "job_error" and facts["log"]:
-            _reword(record, self._failure(Path(facts["log"][0]), facts))
+            _reword(record, self._failure([Path(log) for log in facts["log"]], str(facts.get("rule_msg"))))
         message = str(record.msg)
+        if found := re.match(r"Job (\d+) has been submitted with SLURM jobid (\S+)", message):
+            _reword(record, f"Slurm job {found[2]}: {self.names.get(int(found[1]), '')}")
         return not message.startswith(CHATTER) and not ("CalledProcessError" in message and "job.py" in message)
 
-    def _failure(self, log: Path, facts: dict) -> str:
-        lines = [f"{job_name(log.parent)} failed. Its log: {log}"]
-        if not self.local:
-            told = log.read_text(encoding="utf-8", errors="replace").splitlines() if log.exists() else []
-            lines += [
-                f"    {line}" for line in [*told[-LINES_SHOWN:], str(facts.get("rule_msg") or "").strip()] if line
-            ]
-        return "\n".join(lines)
+    def _failure(self, logs: list[Path], cause: str) -> str:
+        """`logs` are the job's own and then Slurm's, which alone tells of a job that never started."""
+        state = "".join(f" ({found})" for found in re.findall(r"status is: '(\w+)'", cause))
+        log = next((each for each in logs if each.exists() and each.stat().st_size), None)
+        if log is None:
+            return f"{job_name(logs[0].parent)} failed{state}." + ("" if self.local or state else f" {cause}")
+        told = [] if self.local else log.read_text(encoding="utf-8", errors="replace").splitlines()[-LINES_SHOWN:]
+        return "\n    ".join([f"{job_name(logs[0].parent)} failed{state}. Its log: {log}", *told])
 
 
 def _reword(record: logging.LogRecord, message: str) -> None:
     """Snakemake formats a record by its event, and shows one without any as it is."""
     record.msg, record.args = message, ()
-    del vars(record)["event"]
+    vars(record).pop("event", None)
 
 
 def job_name(folder: Path) -> str:

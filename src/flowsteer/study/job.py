@@ -2,6 +2,7 @@
 
 import errno
 import os
+import resource
 import sys
 import time
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from flowsteer import runtime
 from flowsteer.errors import InputError
 from flowsteer.files import read_json, write_json
 from flowsteer.loading import load
+from flowsteer.locations import WORKFLOW
 from flowsteer.study import ranks
 from flowsteer.study.console import job_name
 from flowsteer.study.devices import claim_gpus
@@ -22,6 +24,7 @@ from flowsteer.study.fingerprints import code_fingerprint, file_signature
 from flowsteer.study.provenance import environment
 from flowsteer.study.specs import DONE, FORMAT, PROVENANCE, SPEC, references, resolve
 
+RSS_BYTES = 1 if sys.platform == "darwin" else 1024
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -62,21 +65,35 @@ def _alone_in(folder: Path) -> Iterator[None]:
 def _make(folder: Path, spec: dict[str, Any]) -> None:
     _check_unchanged(spec)
     with claim_gpus(spec["how"]["gpus"], promised=spec["how"]["promised"]) as gpus:
-        started = time.monotonic()
         devices = [f"cuda:{number}" for number in gpus] or ["cpu"] * spec["work"]["processes"]
         os.environ["FLOWSTEER_DEVICE"] = devices[0]
+        load(spec["function"]["$code"])  # its imports count as the start, not as work
+        started, start_seconds = time.monotonic(), _cpu_seconds()
         if len(devices) == 1:
             _select_gpu()
             _work(folder, spec)
         else:
             _work_in_ranks(folder, devices)
-        facts = {"format": FORMAT, "seconds": round(time.monotonic() - started, 2), "processes": len(devices)}
+        facts = {
+            "format": FORMAT,
+            "seconds": round(time.monotonic() - started, 2),
+            "cpu_seconds": round(_cpu_seconds() - start_seconds, 3),
+            "start_seconds": round(start_seconds, 3),
+            "peak_mb": round(max(each.ru_maxrss for each in _usage()) * RSS_BYTES / 1e6),
+            "processes": len(devices),
+        }
         write_json(folder / PROVENANCE, facts | environment(devices[0]))
 
 
-def _work_in_ranks(folder: Path, devices: list[str]) -> None:
-    from flowsteer.study.publishing import WORKFLOW
+def _usage() -> list[resource.struct_rusage]:
+    return [resource.getrusage(whose) for whose in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
 
+
+def _cpu_seconds() -> float:
+    return sum(each.ru_utime + each.ru_stime for each in _usage())
+
+
+def _work_in_ranks(folder: Path, devices: list[str]) -> None:
     if status := ranks.launch([sys.executable, str(WORKFLOW / "workflow_scripts" / "job.py"), str(folder)], devices):
         runtime.say(f"one of its {len(devices)} processes ended with status {status}")
         sys.exit(max(1, status))

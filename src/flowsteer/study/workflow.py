@@ -1,5 +1,7 @@
 """What the Snakefile asks: which files to make, what each job waits for, and what it needs of the machine."""
 
+import gc
+import inspect
 import logging
 import os
 import sys
@@ -22,6 +24,7 @@ from flowsteer.study.specs import DONE, PROVENANCE, SPEC
 from flowsteer.study.store import Artifact
 
 RULES = ("all", "data", "train", "tune", "sample", "evaluate", "report")
+UNFIT_FOR_CLUSTERS = "'\",%\\"
 
 
 @contextmanager
@@ -46,15 +49,12 @@ class Study:
         self.plan: Plan | None = None
         self.asked: list[str] = []
         self.names: dict[str, list[str]] = {}
-        self.resources = {
-            "mem_mb": lambda wildcards, attempt: demands.megabytes(self._work(wildcards), attempt),
-            "runtime": lambda wildcards, attempt: demands.minutes(self._work(wildcards), attempt),
-            "gpu": self._gpus,
-            "gpu_model": partial(self._site, None, "gpu_model"),
-            "slurm_partition": partial(self._site, "slurm_partition", "gpu_partition"),
-        }
+        self.parents, self.priority, self.threads = map(_signed, (self._parents, self._priority, self._threads))
+        self.resources = {name: _signed(function) for name, function in self._resources().items()}
         if not workflow.is_main_process:
             return
+        # A DAG is millions of small objects that all stay, and the collector would scan them again and again.
+        gc.set_threshold(200_000)
         with refusing():
             self.plan = Plan(read_config(config))
             for name in self.plan.config.experiments:
@@ -77,29 +77,17 @@ class Study:
 
         return files
 
-    def parents(self, wildcards: Any) -> list[str]:
-        """A finished artifact waits for nothing, so no file's age or absence can bring it back."""
-        folder = Path(wildcards.folder)
-        if (folder / PROVENANCE).exists():
-            return []
-        found, root = self._artifact(folder), folder.parents[1]
-        return [f"{root}/{each}/{DONE}" for each in (found.parents if found else _spec(folder)["parents"])]
-
-    def priority(self, wildcards: Any) -> int:
-        """Experiments finish one after another, so the first table comes early."""
-        found = self._artifact(Path(wildcards.folder))
-        return len(self.plan.store.artifacts) - found.order if self.plan and found else 0
-
-    def threads(self, wildcards: Any) -> int:
-        work = self._work(wildcards)
-        return work["threads"] * work["processes"]
-
     def start(self) -> None:
         """Claim the results folder, refuse to start without the data, and freeze the plan."""
         if (plan := self.plan) is None:
             return
         workflow, local = self.workflow, self.workflow.local_exec
         with refusing():
+            if not local and (marks := set(str(plan.results)) & set(UNFIT_FOR_CLUSTERS)):
+                raise InputError(
+                    f"Snakemake cannot hand a cluster job a path with {' or '.join(sorted(marks))} in it, as "
+                    f"{plan.results} has. Set results_dir to another folder, or to a link to this one."
+                )
             plan.store.root.mkdir(parents=True, exist_ok=True)
             # The system drops this lock when its holder dies, so a killed run needs no unlocking.
             self.lock = FileLock(plan.store.root / "run.lock", thread_local=False)
@@ -143,17 +131,43 @@ class Study:
             longest = max(demands.minutes(vars(each.work), 1) for each in jobs if each.stage == stage)
             self.workflow.get_rule(stage).restart_times += (longest - 1) // limit.value
 
-    def _site(self, without_gpus: str | None, with_gpus: str, wildcards: Any) -> str | None:
-        """A name from the profile's default-resources. A GPU model with no GPU to go with it would be refused."""
+    def _parents(self, wildcards: Any) -> list[str]:
+        """A finished artifact waits for nothing, so no file's age or absence can bring it back."""
+        folder = Path(wildcards.folder)
+        if (folder / PROVENANCE).exists():
+            return []
+        found, root = self._artifact(folder), folder.parents[1]
+        return [f"{root}/{each}/{DONE}" for each in (found.parents if found else _spec(folder)["parents"])]
+
+    def _priority(self, wildcards: Any) -> int:
+        """Experiments finish one after another, so the first table comes early."""
+        found = self._artifact(Path(wildcards.folder))
+        return len(self.plan.store.artifacts) - found.order if self.plan and found else 0
+
+    def _threads(self, wildcards: Any) -> int:
+        work = self._work(wildcards)
+        return work["threads"] * work["processes"]
+
+    def _resources(self) -> dict[str, Callable[..., Any]]:
+        found: dict[str, Callable[..., Any]] = {
+            "mem_mb": lambda wildcards, attempt: demands.megabytes(self._work(wildcards), attempt),
+            "runtime": lambda wildcards, attempt: demands.minutes(self._work(wildcards), attempt),
+            "gpu": self._gpus,
+        }
         given = self.workflow.resource_settings.default_resources or {}
-        keys = [with_gpus, without_gpus] if self._gpus(wildcards) else [without_gpus]
-        return next((str(given[key].raw).strip("'\"") for key in keys if key in given), None)
+        site = {name: str(given[name].raw).strip("'\"") for name in given}
+        # Of a profile's default-resources, these two are for the jobs with a GPU alone.
+        if "gpu_model" in site:
+            found["gpu_model"] = lambda wildcards: site["gpu_model"] if self._gpus(wildcards) else ""
+        if "gpu_partition" in site:
+            found["slurm_partition"] = lambda wildcards: site.get(
+                "gpu_partition" if self._gpus(wildcards) else "slurm_partition", ""
+            )
+        return found
 
     def _gpus(self, wildcards: Any) -> int:
-        found = self._artifact(Path(wildcards.folder))
-        how = (
-            demands.how_to_run(self.plan.config, found) if self.plan and found else _spec(Path(wildcards.folder))["how"]
-        )
+        found = self._artifact(folder := Path(wildcards.folder))
+        how = demands.how_to_run(self.plan.config, found) if self.plan and found else _spec(folder)["how"]
         return how["gpus"] * how["promised"]
 
     def _artifact(self, folder: Path) -> Artifact | None:
@@ -162,6 +176,13 @@ class Study:
     def _work(self, wildcards: Any) -> Mapping[str, Any]:
         found = self._artifact(Path(wildcards.folder))
         return vars(found.work) if found else _spec(Path(wildcards.folder))["work"]
+
+
+def _signed(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Snakemake asks for a function's signature on every call, and working it out would be a fifth of a dry run."""
+    signed: Any = partial(function)
+    signed.__signature__ = inspect.signature(function)
+    return signed
 
 
 @cache

@@ -1,0 +1,101 @@
+import tempfile
+from concurrent.futures import ThreadPoolExecutor, wait
+
+import pytest
+import torch
+from running import frozen, make, one_row
+
+from flowsteer.errors import InputError
+from flowsteer.study.config import read_config
+from flowsteer.study.demands import how_to_run, megabytes, minutes
+from flowsteer.study.devices import claim_gpus
+from flowsteer.study.store import Artifact, Work
+
+
+@pytest.fixture
+def gpus(monkeypatch, tmp_path):
+    """Makes torch report the GPUs named, as CUDA_VISIBLE_DEVICES names them."""
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.delenv("SLURM_JOB_ID", raising=False)
+
+    def pretend(names, *, usable=True):
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", names)
+        monkeypatch.setattr(torch.cuda, "device_count", lambda: len(names.split(",")) if names else 0)
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: usable and bool(names))
+
+    return pretend
+
+
+def claimed(wanted, *, promised=True):
+    with claim_gpus(wanted, promised=promised) as numbers:
+        return numbers
+
+
+def test_a_job_without_its_promised_gpu_trains_nothing(gpus, tmp_path):
+    gpus("")
+    data, flow, *_ = frozen(one_row() | {"device": "cuda"}, tmp_path)
+    with pytest.raises(InputError, match=r"promised 1 GPU\(s\) and finds 0"):
+        make(data, flow)
+    assert (data / "done").exists()
+    assert not [*flow.glob("*.safetensors"), *flow.glob("done")]
+
+
+def test_too_few_or_unusable_gpus_break_a_promise_only(gpus):
+    gpus("0,1")
+    with pytest.raises(InputError, match=r"promised 4 GPU\(s\) and finds 2.*train_devices"):
+        claimed(4)
+    assert claimed(4, promised=False) == [0, 1]
+    assert claimed(0) == []
+    gpus("0,1", usable=False)
+    with pytest.raises(InputError, match="driver"):
+        claimed(1)
+    assert claimed(1, promised=False) == []
+
+
+@pytest.mark.parametrize("allocation", [None, "17"])
+def test_concurrent_jobs_take_separate_gpus_and_the_next_waits(gpus, monkeypatch, allocation):
+    gpus("0,1,2")
+    if allocation:
+        monkeypatch.setenv("SLURM_JOB_ID", allocation)
+    with ThreadPoolExecutor(1) as pool, claim_gpus(1, promised=True) as first:
+        with claim_gpus(1, promised=True) as second:
+            third = pool.submit(claimed, 2)
+            assert not wait([third], timeout=0.3).done
+        assert (first, second, third.result(30)) == ([0], [1], [1, 2])
+
+
+def test_a_gpu_is_known_by_its_name_on_the_machine(gpus):
+    gpus("3")
+    with claim_gpus(1, promised=True):
+        gpus("3,5")
+        assert claimed(1) == [1]
+
+
+def test_separate_allocations_do_not_wait_for_each_other(gpus, monkeypatch):
+    gpus("0")
+    monkeypatch.setenv("SLURM_JOB_ID", "1")
+    with ThreadPoolExecutor(1) as pool, claim_gpus(1, promised=True):
+        monkeypatch.setenv("SLURM_JOB_ID", "2")
+        assert pool.submit(claimed, 1).result(30) == [0]
+
+
+@pytest.mark.parametrize(
+    ("given", "local", "expected"),
+    [
+        ({"tier": "paper"}, False, (4, True)),
+        ({"tier": "paper", "device": "cpu"}, False, (0, True)),
+        ({"tier": "desk"}, True, (4, False)),
+        ({"tier": "desk"}, False, (0, False)),
+        ({"tier": "desk", "device": "cuda"}, False, (4, True)),
+    ],
+)
+def test_who_gets_a_gpu(given, local, expected):
+    artifact = Artifact("train", "train/x", {}, {}, Work(gpus=4, processes=4), 0)
+    how = how_to_run(read_config(given), artifact, local=local)
+    assert (how["gpus"], how["promised"]) == expected
+
+
+def test_a_retry_asks_for_more():
+    work = vars(Work(seconds=3600, processes=2, memory_gb=10))
+    assert [megabytes(work, attempt) for attempt in (1, 2, 3, 9)] == [20_000, 30_000, 40_000, 40_000]
+    assert [minutes(work, attempt) for attempt in (1, 2)] == [135, 270]
