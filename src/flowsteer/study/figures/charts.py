@@ -29,13 +29,11 @@ def lines(material: Material) -> Figure | None:
         for name, points in split(members, names).items():
             points.sort(key=lambda each: each.keys[x])
             at = order.index(name)
-            _band(
-                axes,
-                [each.keys[x] for each in points],
-                [list(each.values(y).values()) for each in points],
-                name,
-                at,
-                marker=MARKERS[at % 8],
+            found = [estimate(list(each.values(y).values())) for each in points]
+            bars = [each.half_width() if each.count > 1 else 0 for each in found]
+            places, means = [each.keys[x] for each in points], [each.mean for each in found]
+            axes.errorbar(
+                places, means, bars, marker=MARKERS[at % 8], color=colour(at), elinewidth=0.6, capsize=1.5, label=name
             )
         _floor(axes, material, members[0], y)
         ticks = sorted({each.keys[x] for each in members})
@@ -113,12 +111,10 @@ def _line_keys(material: Material, rows: Sequence[Series], x: str | None = None)
     return list(dict.fromkeys([*layout["lines"], *left]))
 
 
-def _band(
-    axes: Axes, x: Sequence[float], values: Sequence[Sequence[float]], label: str, number: int, marker: str = ""
-) -> None:
+def _band(axes: Axes, x: Sequence[float], values: Sequence[Sequence[float]], label: str, number: int) -> None:
     """The mean over seeds with its 95% interval. The means alone set the limits, since few seeds give wide bands."""
     found = [estimate(each) for each in values]
-    axes.plot(x, [each.mean for each in found], marker=marker, color=colour(number), label=label or None)
+    axes.plot(x, [each.mean for each in found], color=colour(number), label=label or None)
     if all(math.isfinite(each.half_width()) for each in found):
         low, high = zip(*(each.interval() for each in found), strict=True)
         kept = axes.dataLim.frozen()
