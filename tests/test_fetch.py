@@ -150,9 +150,10 @@ def test_weights_by_address_land_where_torch_looks(server, config, monkeypatch):
     assert not server.requests
 
 
-def test_a_hub_model_then_loads_offline(server, tmp_path):
+@pytest.mark.parametrize("weights", ["model.safetensors", "pytorch_model.bin"])
+def test_a_hub_model_then_loads_offline(server, tmp_path, weights):
     pytest.importorskip("huggingface_hub")
-    files = {"config.json": b"{}", "model.safetensors": b"weights", "model.bin": b"again", "onnx/config.json": b"[]"}
+    files = {"config.json": b"{}", "pytorch_model.bin": b"again", weights: b"weights", "onnx/config.json": b"[]"}
     tree = [{"type": "file", "path": name, "size": len(body), "oid": "0" * 40} for name, body in files.items()]
     server.files = {f"/lab/net/resolve/{COMMIT}/{name}": body for name, body in files.items()} | {
         "/api/models/lab/net/revision/main": json.dumps({"id": "lab/net", "sha": COMMIT}).encode(),
@@ -175,7 +176,7 @@ def test_a_hub_model_then_loads_offline(server, tmp_path):
     assert "InputError: Could not get the model lab/absent" in fetched.stderr
     assert {path.rpartition(COMMIT)[2] for path, _ in server.requests if "/resolve/" in path} == {
         "/config.json",
-        "/model.safetensors",
+        f"/{weights}",
     }
-    program = "import huggingface_hub as hub; print(open(hub.hf_hub_download('lab/net', 'model.safetensors')).read())"
+    program = f"import huggingface_hub as hub; print(open(hub.hf_hub_download('lab/net', {weights!r})).read())"
     assert run(program, HF_HUB_OFFLINE="1").stdout == "weights\n"

@@ -3,6 +3,7 @@
 A preset names each by its Hugging Face name, or by the address that torch.hub would load it from.
 """
 
+from contextlib import suppress
 from pathlib import Path
 
 from flowsteer.download import download
@@ -10,8 +11,8 @@ from flowsteer.errors import InputError, require
 from flowsteer.study.config import BUILT_IN, preset, resolve
 from flowsteer.study.schema import Config
 
-# Repositories hold the same weights several times over, for other frameworks.
-FILES = {"allow_patterns": ["*.json", "*.txt", "*.model", "*.safetensors"], "ignore_patterns": ["*/*"]}
+# Repositories hold the same weights several times over. The loaders take the first of these that there is.
+WEIGHTS = ("model*.safetensors", "diffusion_pytorch_model.safetensors", "pytorch_model*.bin")
 
 
 def needed_models(config: Config, experiments: list[str]) -> list[str]:
@@ -29,11 +30,11 @@ def needed_models(config: Config, experiments: list[str]) -> list[str]:
 def has_model(name: str) -> bool:
     if _is_address(name):
         return _hub_file(name).exists()
-    try:
-        folder = require("huggingface_hub", extra="images").snapshot_download(name, local_files_only=True, **FILES)
-    except (InputError, OSError):
-        return False
-    return any(Path(folder).glob("*.safetensors"))
+    for weights in WEIGHTS:
+        with suppress(InputError, OSError):
+            if _snapshot(name, weights, offline=True):
+                return True
+    return False
 
 
 def fetch_model(name: str) -> None:
@@ -43,11 +44,19 @@ def fetch_model(name: str) -> None:
     hub = require("huggingface_hub", extra="images")
     advice = f"Run the command again, or copy its folder into {hub.constants.HF_HUB_CACHE} from a machine that has it."
     try:
-        hub.snapshot_download(name, **FILES)
+        found = any(_snapshot(name, weights, offline=False) for weights in WEIGHTS)
     except Exception as error:  # its transports share no base class
         raise InputError(f"Could not get the model {name}: {str(error).strip().splitlines()[0]} {advice}") from error
-    if not has_model(name):
-        raise InputError(f"Found no safetensors weights of the model {name}. {advice}")
+    if not found:
+        raise InputError(f"Found no weights of the model {name}. {advice}")
+
+
+def _snapshot(name: str, weights: str, *, offline: bool) -> bool:
+    """Gets the model's settings, its tokeniser and the files like `weights`, and says whether there are any such."""
+    folder = require("huggingface_hub", extra="images").snapshot_download(
+        name, allow_patterns=["*.json", "*.txt", "*.model", weights], ignore_patterns=["*/*"], local_files_only=offline
+    )
+    return any(Path(folder).glob(weights))
 
 
 def _is_address(name: str) -> bool:
