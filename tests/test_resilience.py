@@ -202,3 +202,7 @@ def test_tables_of_nothing_write_nothing(study, capsys):
     tabulate(read_config(CONFIG | {"results_dir": str(study.results.parent)}), ["mine"])
     assert "Nothing has been scored" in capsys.readouterr().out
     assert not study.results.exists()
+
+
+def test_braces_in_the_results_path_are_refused(study):
+    assert "braces in results_dir" in study.run(CONFIG | {"results_dir": "runs{old}"}, status=2)

@@ -1,5 +1,6 @@
 """The entry point of every stage: make the artifact whose folder is given. Its spec.json names the function to call."""
 
+import signal
 import sys
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -16,6 +17,8 @@ def find_flowsteer() -> None:
 
 
 if __name__ == "__main__":
+    # Ctrl-C ends a job like any kill, without a traceback from each one.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     if find_spec("flowsteer") is None:
         find_flowsteer()
     from flowsteer.study.warm import delegate

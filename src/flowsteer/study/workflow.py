@@ -4,6 +4,7 @@ import gc
 import inspect
 import logging
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -57,6 +58,8 @@ class Study:
         gc.set_threshold(200_000)
         with refusing():
             self.plan = Plan(read_config(config))
+            if re.search("[{}]", str(self.plan.results)):
+                raise InputError("Snakemake takes braces in results_dir for a wildcard. Use another folder, or a link.")
             for name in self.plan.config.experiments:
                 if name in RULES or name in declared("targets"):
                     raise InputError(f"An experiment cannot be called {name!r}, which names a target already.")
@@ -106,7 +109,11 @@ class Study:
             logging.getLogger("snakemake.logging").addFilter(Console(local=local))
         if not local:
             self._prepare_cluster(jobs)
-        elif sys.platform == "linux" and not workflow.deployment_settings.deployment_method:
+        elif (
+            sys.platform == "linux"
+            and not workflow.deployment_settings.deployment_method
+            and any(each.stage != "report" for each in jobs)
+        ):
             warm.start()
 
     def finish(self) -> None:
