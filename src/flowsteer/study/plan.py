@@ -14,7 +14,7 @@ from flowsteer.study.layout_checks import check_layouts
 from flowsteer.study.rows import GridRows, Row, recipe_of
 from flowsteer.study.schema import Config
 from flowsteer.study.specs import Reference, identity, references
-from flowsteer.study.store import Store, Work, code
+from flowsteer.study.store import Shared, Store, Work, code
 
 STAGES = "flowsteer.study.stages"
 Entry = dict[str, Any]
@@ -25,6 +25,7 @@ class Plan:
     config: Config
     store: Store = field(init=False)
     _targets: dict[str, list[str]] = field(default_factory=dict)
+    _judges: dict[tuple, Shared] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         policy = self.config.on_code_change or ("stop" if self.config.tier == "paper" else "retrain")
@@ -95,11 +96,11 @@ class Plan:
         blocks = defaultdict(list)
         for row, grids in rows:
             blocks[_block(experiment, row, row.label["seed"])].append((row, grids))
-        entries = []
+        entries: list[Entry] = []
         for (name, *_), members in blocks.items():
             choice, scorer = members[0][0].choice, code(recipe_of(members[0][0].choice.grid.domain).scorer)
             cells = [
-                row.cell | {"count": row.choice.grid.sample.count, "tuned": tuned.get(id(row))} for row, _ in members
+                Shared(row.cell, count=row.choice.grid.sample.count, tuned=tuned.get(id(row))) for row, _ in members
             ]
             compute, shards = choice.grid.compute, choice.grid.sample.shards
             calls = sum(row.passes * row.choice.grid.sample.count for row, _ in members)
@@ -109,14 +110,14 @@ class Plan:
                 self.store.add("sample", name, f"{STAGES}.sampling:run", work, cells=cells, shard=shard, shards=shards)
                 for shard in range(shards)
             ]
-            judges = [_judging(row.judges, scorer, "scoring") for row, _ in members]
+            judges = [self._judging(row.judges, scorer, "scoring") for row, _ in members]
             work = choice.work(count * compute.score_seconds)
             scores = self.store.add(
                 "evaluate", name, f"{STAGES}.scoring:run", work, cells=cells, judges=judges, samples=samples
             )
             for index, (row, grids) in enumerate(members):
-                kept = any(part.get("kept") for part in references(row.cell["parts"], "$artifact"))
-                entries.append({"label": row.label, "grids": grids, "scores": scores, "index": index, "kept": kept})
+                kept = any(row.cell["parts"].examined[1].values())
+                entries.append(Shared(label=row.label, grids=grids, scores=scores, index=index, kept=kept))
         return entries
 
     def _tuned(self, experiment: str, rows: list[Row]) -> dict[int, Entry]:
@@ -125,7 +126,7 @@ class Plan:
         for row in rows:
             if row.tuning is not None:
                 seed = row.tuning["searches"][0]["cell"]["seed"]
-                blocks[_block(experiment, row, seed, tuning=True)][digest(identity(row.tuning))].append(row)
+                blocks[_block(experiment, row, seed, tuning=True)][row.tuning.examined[0]].append(row)
         found = {}
         for (name, *_), problems in blocks.items():
             firsts = [alike[0] for alike in problems.values()]
@@ -137,18 +138,25 @@ class Plan:
             )
             work = choice.work(seconds, bytes=sum(trials) * choice.grid.compute.sample_bytes)
             scorer = code(recipe_of(choice.grid.domain).scorer)
-            searches = [{**(row.tuning or {}), "judges": _judging(row.judges, scorer, "tuning")} for row in firsts]
+            searches = [{**(row.tuning or {}), "judges": self._judging(row.judges, scorer, "tuning")} for row in firsts]
             job = self.store.add("tune", name, f"{STAGES}.tuning:run", work, problems=searches)
             for index, alike in enumerate(problems.values()):
                 found |= {id(row): {"job": job, "index": index} for row in alike}
         return found
+
+    def _judging(self, parts: Shared, scorer: Reference, stage: str) -> Shared:
+        """`key` names a stored sample's score, as a cell's key names the sample."""
+        if (alike := (parts.examined[0], scorer["$code"], stage)) not in self._judges:
+            key = digest(identity([parts, scorer, code(f"{STAGES}.{stage}:run")]))
+            self._judges[alike] = Shared(parts=parts, scorer=scorer, key=key)
+        return self._judges[alike]
 
     def _baselines(self, rows: list[tuple[Row, list[str]]]) -> list[Entry]:
         entries: dict[str, Entry] = {}
         for row, grids in rows:
             grid, recipe = row.choice.grid, recipe_of(row.choice.grid.domain)
             options = {name: row.cell["options"][name] for name in recipe.problem_options}
-            key = digest([row.label["dataset"], identity(row.judges), options, grid.sample.count])
+            key = repr((row.label["dataset"], row.judges.examined[0], options, grid.sample.count))
             if key not in entries:
                 work = row.choice.work(20 * grid.sample.count * grid.compute.score_seconds)
                 arguments = {
@@ -173,12 +181,15 @@ def _distinct_rows(store: Store, resolved: Resolved) -> list[tuple[Row, list[str
     for name, grid in resolved.grids.items():
         for row in GridRows(store, grid, resolved.datasets):
             settings = [row.cell[key] for key in ("key", "guiding", "projecting")]
-            label, content = digest(row.label), digest([settings, grid.sample.count, identity(row.tuning)])
+            label = digest(row.label)
+            content = digest([settings, grid.sample.count, row.tuning and row.tuning.examined[0]])
             # Two grids may give one label different settings, such as another network.
             if owners.setdefault(label, content) != content:
                 row.label["context"]["grid"] = name
             known, grids = rows.get((label, content), (row, []))
-            rows[label, content] = replace(known, judges=row.judges | known.judges), [*grids, name]
+            if row.judges.keys() - known.judges.keys():
+                known = replace(known, judges=Shared(row.judges | known.judges))
+            rows[label, content] = known, [*grids, name]
     return list(rows.values())
 
 
@@ -194,11 +205,6 @@ def _block(experiment: str, row: Row, seed: int, *, tuning: bool = False) -> tup
         else None
     )
     return ("-".join([*names, f"seed{seed}"]), grid.domain, grid.sample.shards, alone)
-
-
-def _judging(parts: Entry, scorer: Reference, stage: str) -> Entry:
-    """`key` names a stored sample's score, as a cell's key names the sample."""
-    return {"parts": parts, "scorer": scorer, "key": digest(identity([parts, scorer, code(f"{STAGES}.{stage}:run")]))}
 
 
 def _trials(row: Row) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from importlib import import_module
 from itertools import product
 from math import prod
@@ -12,11 +13,11 @@ from flowsteer.study import catalogue
 from flowsteer.study.catalogue import Method
 from flowsteer.study.declarations import REQUIRED
 from flowsteer.study.fingerprints import digest
-from flowsteer.study.recipes.base import Choice, Parts, Recipe, uses_ot_batch
+from flowsteer.study.recipes.base import Choice, Recipe, uses_ot_batch
 from flowsteer.study.schema import Grid, Sampling, Training, validate
 from flowsteer.study.setting_checks import SOLVER_SETTINGS, check_grid, check_values
 from flowsteer.study.specs import identity
-from flowsteer.study.store import Store, code
+from flowsteer.study.store import Shared, Store, code
 
 DOMAINS = ("toy", "energy_matching", "gmm40", "cells", "inverse", "class_images", "text_images", "locomotion")
 ALWAYS_SHOWN = ("scale", "w", "delta")
@@ -44,12 +45,13 @@ class Row:
 
     label: Values
     cell: Values
-    judges: Parts
-    tuning: Values | None
+    judges: Shared
+    tuning: Shared | None
     choice: Choice
     passes: float
 
 
+@cache
 def recipe_of(domain: str) -> Recipe:
     if domain not in DOMAINS:
         raise unknown("domain", domain, DOMAINS)
@@ -62,7 +64,7 @@ class GridRows:
         check_grid(grid, self.recipe)
         self.defaults = self.recipe.options().model_dump()
         self.machinery = {"stage": code("flowsteer.study.stages.sampling:run"), "sampler": code(self.recipe.sampler)}
-        self._artifacts: dict[str, tuple[Parts, Parts, str]] = {}
+        self._artifacts: dict[str, tuple[Shared, Shared, str]] = {}
 
     def __iter__(self) -> Iterator[Row]:
         grid = self.grid
@@ -74,8 +76,8 @@ class GridRows:
         for dataset, coupling, (guidance, projection) in product(grid.datasets, grid.couplings, methods):
             trio = catalogue.coupling(coupling), catalogue.guidance(guidance), catalogue.projection(projection)
             swept = {name: values for name, values in grid.sweep.items() if self._applies(name, dataset, *trio)}
-            for values, seed in product(product(*swept.values()), grid.seeds):
-                yield self._row(dataset, *trio, dict(zip(swept, values, strict=True)), seed)
+            for values in product(*swept.values()):
+                yield from self._rows(dataset, *trio, dict(zip(swept, values, strict=True)))
 
     def _applies(self, name: str, dataset: str, coupling: Method, guidance: Method, projection: Method) -> bool:
         if self.recipe.replaced_by.get(name) in self.datasets[dataset]:
@@ -109,9 +111,9 @@ class GridRows:
         }
         return defaults | fixed, tried
 
-    def _row(
-        self, dataset: str, coupling: Method, guidance: Method, projection: Method, swept: Values, seed: int
-    ) -> Row:
+    def _rows(self, dataset: str, coupling: Method, guidance: Method, projection: Method, swept: Values) -> list[Row]:
+        """One for each seed."""
+
         def among(names: Any) -> Values:
             return {name: value for name, value in swept.items() if name in names}
 
@@ -130,25 +132,13 @@ class GridRows:
         (guiding, first), (projecting, then) = self._settle(guidance, swept), self._settle(projection, swept)
         definition = {key: value for key, value in self.datasets[dataset].items() if key != "title"}
         needs = frozenset(guidance.declared.needs + projection.declared.needs)
-        choice = Choice(self.store, self.grid, dataset, definition, options, coupling, paired, train, seed, needs)
+        choice = Choice(self.store, self.grid, dataset, definition, options, coupling, paired, train, 0, needs)
         if sampling.solver != "euler" and (
             guiding.get("momentum") or (guidance.name, sampling.solver) == ("sim_mc", "dopri5")
         ):
             raise InputError(
                 f"{guidance.name} with these settings changes from call to call, so it cannot use {sampling.solver}."
             )
-        cell, judges = self._cell(choice, sampling, guidance, guiding, projection, projecting)
-
-        tuning = None
-        if first or then:
-            on = choice if self.grid.tuning.seeds == "each" else replace(choice, seed=self.grid.seeds[0])
-            trial = self._cell(on, sampling, guidance, guiding, projection, projecting)[0]
-            searches = [{"cell": trial, "guiding": first, "projecting": then}]
-            if first and projection.name != "none" and not self.grid.tuning.joint:
-                plain = self._cell(on, sampling, guidance, guiding, catalogue.projection("none"), {})[0]
-                searches = [{"cell": plain, "guiding": first, "projecting": {}}, searches[0] | {"guiding": {}}]
-            tuning = {"searches": searches, "count": self.grid.tuning.count}
-
         solver = {name: getattr(sampling, name) for name in SOLVER_SETTINGS}
         context = {name: value for name, value in options.items() if name in swept or value != self.defaults[name]}
         context |= {"solver": "dopri5"} if sampling.solver == "dopri5" else {"steps": sampling.steps}
@@ -170,42 +160,57 @@ class GridRows:
             "guidance": guidance.label,
             "projection": projection.label,
         }
-        label = names | {"context": context, "settings": shown, "tuned": [*first, *then], "seed": seed}
+        label = names | {"context": context, "settings": shown, "tuned": [*first, *then]}
         passes = guiding.get("candidates", 1) * (
             3 if guidance.name in ("cov_g", "pigdm") else 1 + ("w" in guidance.declared.types)
         )
-        return Row(label, cell, judges, tuning, choice, passes * sampling.steps)
+        rows: list[Row] = []
+        solving = Shared(sampling.model_dump(exclude={"count", "block", "shards"}))
+        tuning = None
+        for seed in self.grid.seeds:
+            choice = replace(choice, seed=seed)
+            cell, judges = self._cell(choice, solving, guidance, guiding, projection, projecting)
+            if (first or then) and (not rows or self.grid.tuning.seeds == "each"):
+                searches = [{"cell": cell, "guiding": first, "projecting": then}]
+                if first and projection.name != "none" and not self.grid.tuning.joint:
+                    plain = self._cell(choice, solving, guidance, guiding, catalogue.projection("none"), {})[0]
+                    searches = [{"cell": plain, "guiding": first, "projecting": {}}, searches[0] | {"guiding": {}}]
+                tuning = Shared(searches=searches, count=self.grid.tuning.count)
+            own = label | {"context": dict(context), "seed": seed}
+            rows.append(Row(own, cell, judges, tuning, choice, passes * sampling.steps))
+        return rows
 
     def _cell(
         self,
         choice: Choice,
-        sampling: Sampling,
+        solving: Values,
         guidance: Method,
         guiding: Values,
         projection: Method,
         projecting: Values,
-    ) -> tuple[Values, Parts]:
-        self._artifacts_for(choice, guidance, projection)
+    ) -> tuple[Values, Shared]:
+        parts, judges, parts_hash = self._artifacts_for(choice, guidance, projection)
         if guiding.get("w") == 1 and not guidance.own:
             # At w = 1 it is plain conditional sampling, and shares those samples.
             guidance, guiding = catalogue.guidance("none"), {}
-        parts, judges, parts_hash = self._artifacts_for(choice, guidance, projection)
+            parts, judges, parts_hash = self._artifacts_for(choice, guidance, projection)
         fixed = {
             "options": dict(choice.options),
             "seed": choice.seed,
             "guidance": code(guidance.declared.entry),
             "projection": code(projection.declared.entry) if projection.own else projection.name,
-            "sampling": sampling.model_dump(exclude={"count", "block", "shards"}),
+            "sampling": solving,
             **self.machinery,
         }
         key = digest([identity(fixed), parts_hash])
         return fixed | {"key": key, "parts": parts, "guiding": guiding, "projecting": projecting}, judges
 
-    def _artifacts_for(self, choice: Choice, guidance: Method, projection: Method) -> tuple[Parts, Parts, str]:
-        choice = replace(choice, needs=frozenset(guidance.declared.needs + projection.declared.needs))
+    def _artifacts_for(self, choice: Choice, guidance: Method, projection: Method) -> tuple[Shared, Shared, str]:
+        needs = frozenset(guidance.declared.needs + projection.declared.needs)
         varied = (choice.options, choice.coupling.name, choice.coupling_settings, choice.train.ot_batch, choice.seed)
-        key = repr((choice.dataset_name, *varied, sorted(choice.needs)))
+        key = repr((choice.dataset_name, *varied, sorted(needs)))
         if key not in self._artifacts:
+            choice = replace(choice, needs=needs)
             offers = self.recipe.offers(choice)
             for kind, method in (("coupling", choice.coupling), ("guidance", guidance), ("projection", projection)):
                 for need in method.declared.needs:
@@ -216,5 +221,5 @@ class GridRows:
                             "A method's settings go after a * in its signature."
                         )
             parts = self.recipe.parts(choice)
-            self._artifacts[key] = parts, self.recipe.judges(choice), digest(identity(parts))
+            self._artifacts[key] = Shared(parts), Shared(self.recipe.judges(choice)), digest(identity(parts))
         return self._artifacts[key]

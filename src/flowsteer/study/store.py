@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,10 @@ from flowsteer.errors import InputError
 from flowsteer.files import write_json
 from flowsteer.study.config import slug
 from flowsteer.study.fingerprints import code_fingerprint, digest, file_fingerprint, file_signature
-from flowsteer.study.specs import FORMAT, PROVENANCE, SPEC, Reference, identity, references
+from flowsteer.study.specs import FORMAT, PROVENANCE, SPEC, Reference, identity
 
 COSTLY_STAGES = ("data", "train")
+NESTED = (dict, list)
 
 
 @dataclass(frozen=True)
@@ -34,12 +36,33 @@ class Artifact:
     arguments: Mapping[str, Any]
     work: Work
     order: int
-
-    @property
-    def parents(self) -> list[str]:
-        return sorted({found["$artifact"] for found in references(self.arguments, "$artifact")})
+    parents: list[str] = field(default_factory=list)
 
 
+class Shared(dict):
+    """Settings that many rows or jobs hold, and nobody changes. They are hashed once, and stand as that hash."""
+
+    @cached_property
+    def examined(self) -> tuple[str, dict[str, bool]]:
+        parents: dict[str, bool] = {}
+        return digest(examine(dict(self), parents)), parents
+
+
+def examine(value: Any, parents: dict[str, bool]) -> Any:
+    """The value's identity. The artifacts that it names go into `parents`, each with whether it is a kept one."""
+    if isinstance(value, list):
+        return [examine(each, parents) if isinstance(each, NESTED) else each for each in value]
+    if isinstance(value, Shared):
+        parents.update(value.examined[1])
+        return value.examined[0]
+    if "recipe" in value and "hash" in value:
+        if "$artifact" in value:
+            parents[value["$artifact"]] = "kept" in value
+        return value["hash"]
+    return {name: examine(each, parents) if isinstance(each, NESTED) else each for name, each in value.items()}
+
+
+@cache
 def code(entry: str) -> Reference:
     return {"$code": entry, "hash": code_fingerprint(entry), "recipe": entry.rpartition(":")[2]}
 
@@ -54,24 +77,29 @@ class Store:
     artifacts: dict[str, Artifact] = field(default_factory=dict)
     _known: dict[str, Reference] = field(default_factory=dict)
     _files: dict[Path, Reference] = field(default_factory=dict)
+    _public: dict[tuple[Path, str], Reference] = field(default_factory=dict)
     _listings: dict[str, dict[str, list[str]]] = field(default_factory=dict)
 
     def add(self, stage: str, name: str, entry: str, work: Work, /, **arguments: Any) -> Reference:
         function = code(entry)
-        content = digest(identity([function, arguments]))[:12]
+        parents: dict[str, bool] = {}
+        content = digest(examine([function, arguments], parents))[:12]
         if content not in self._known:
-            recipe = digest(identity([function, arguments], "recipe"))[:8]
+            # Only costly artifacts are ever kept from older code, so only they need a name that leaves code out.
+            recipe = (digest(identity([function, arguments], "recipe")) if stage in COSTLY_STAGES else content)[:8]
             siblings = self._listing(stage).get(recipe, [])
             folder = next(
                 (each for each in siblings if each.endswith(content)), f"{stage}/{slug(name)}-{recipe}-{content}"
             )
-            kept = any(parent.get("kept") for parent in references(arguments, "$artifact"))
+            kept = any(parents.values())
             if stage in COSTLY_STAGES and not self.finished(folder) and (older := self._older(siblings)):
                 folder, kept = older, True
             self._known[content] = {"$artifact": folder, "hash": folder[-12:], "recipe": recipe} | (
                 {"kept": True} if kept else {}
             )
-            self.artifacts[folder] = Artifact(stage, folder, function, arguments, work, len(self.artifacts))
+            self.artifacts[folder] = Artifact(
+                stage, folder, function, arguments, work, len(self.artifacts), sorted(parents)
+            )
         return self._known[content]
 
     def file(self, given: str | Path) -> Reference:
@@ -87,7 +115,10 @@ class Store:
 
     def public_file(self, path: Path, declared: str, how_to_get: str) -> Reference:
         """Public data is known by what it is declared to be, so planning needs none of it."""
-        return {"$file": str(path.resolve()), "hash": declared, "recipe": declared, "how_to_get": how_to_get}
+        if (path, declared) not in self._public:
+            found = {"$file": str(path.resolve()), "hash": declared, "recipe": declared, "how_to_get": how_to_get}
+            self._public[path, declared] = found
+        return self._public[path, declared]
 
     def finished(self, folder: str) -> bool:
         return (self.root / folder / PROVENANCE).exists()
