@@ -14,7 +14,7 @@ helpers:
   weak: {train: {steps: 150}}
   student:
     train: {steps: 150, batch: 64, lr: 1.5e-3, decay: cosine, warmup: 10, beta2: 0.95, clip: 1, label_dropout: 0.1, time: logit_normal}
-    settings: {w: 1.25}
+    settings: {w: 1.5}
 sample: {count: 300, steps: 8, batch: 500, trail_samples: 32, trail_times: 9, block: seed}
 tuning: {count: 200}
 metrics: [fd_classifier, accuracy, precision_classifier, recall_classifier, prediction_gap, yoyo_depth, network_calls]
@@ -27,7 +27,7 @@ grids:
     caption: Each coupling at its own best w
     guidance: [none, cfg]
     sweep: {steps: [4, 8]}
-    tune: {w: [1, 1.25, 1.5, 2, 3]}
+    tune: {w: [1, 1.5, 2, 3, 4]}
   interval:
     caption: CFG for t in [0.3, 1] only
     guidance: [none, cfg_interval]
@@ -37,13 +37,13 @@ grids:
     couplings: [independent, global_ot]
     guidance: [none, cfg]
     sample: {solver: dopri5, tolerance: 1.0e-2}
-    sweep: {w: [1, 2]}
+    sweep: {w: [1, 3]}
 
 tables:
   table_2: {caption: "Global Transport, Table 2: each coupling at its tuned w, by Euler steps", grid: best_w, where: {guidance: cfg}, rows: [dataset, coupling], columns: steps, metrics: [fd_classifier, accuracy]}
   table_4: {caption: "Global Transport, Table 4: CFG with dopri5", grid: dopri5, where: {guidance: cfg}, rows: [w], columns: coupling, metrics: [fd_classifier, network_calls]}
-  table_9: {caption: "Global Transport, Table 9: CFG throughout", grid: main, where: {guidance: cfg}, rows: [dataset, coupling], columns: w, metrics: [fd_classifier]}
-  table_10: {caption: "Global Transport, Table 10: CFG for t in [0.3, 1]", grid: interval, where: {guidance: cfg_interval}, rows: [dataset, coupling], columns: w, metrics: [fd_classifier]}
+  table_9: {caption: "Global Transport, Table 9: CFG throughout", grid: main, where: {guidance: cfg}, rows: [dataset, coupling], columns: w, metrics: [fd_classifier, fd_dinov2, fid]}
+  table_10: {caption: "Global Transport, Table 10: CFG for t in [0.3, 1]", grid: interval, where: {guidance: cfg_interval}, rows: [dataset, coupling], columns: w, metrics: [fd_classifier, fd_dinov2, fid]}
   accuracy: {caption: How often a classifier agrees with the label asked for, grid: main, where: {guidance: cfg}, rows: [dataset, coupling], columns: w, metrics: [accuracy]}
   couplings:
     caption: What each coupling does to training
@@ -83,9 +83,9 @@ tiers:
     sample: {count: 2000, steps: 16, trail_samples: 128, trail_times: 17}
     tuning: {count: 2000}
     grids:
-      main: {sweep: {w: [1, 1.25, 1.5, 2, 3, 4]}}
-      best_w: {sweep: {steps: [4, 8, 16]}, tune: {w: [1, 1.1, 1.25, 1.5, 2]}}
-      interval: {sweep: {w: [1.5, 2, 3]}}
+      main: {sweep: {w: [1, 1.5, 2, 3, 4, 6]}}
+      best_w: {sweep: {steps: [4, 16]}, tune: {w: [1, 1.25, 1.5, 2, 3, 4, 6]}}
+      interval: {sweep: {w: [1.5, 3, 6]}}
       dopri5: {couplings: null, sample: {tolerance: 1.0e-3}}
   paper:
     datasets: [imagenet_256]

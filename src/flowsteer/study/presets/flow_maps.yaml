@@ -19,7 +19,7 @@ grids:
     options: {teacher: independent}
   teachers:
     caption: The teachers, with as few Euler steps
-    sweep: {w: [1.25]}
+    sweep: {w: [1.5]}
   mixture:
     like: gmm40
     caption: Students on 40 Gaussians
@@ -37,7 +37,7 @@ grids:
     metrics: *mixture_metrics
 
 tables:
-  table_3: {caption: "Global Transport, Table 3: students by their teacher's coupling and their own", grid: [main, independent_teacher, global_teacher], rows: [teacher, coupling], columns: steps, metrics: [fd_classifier]}
+  table_3: {caption: "Global Transport, Table 3: students by their teacher's coupling and their own", grid: [main, independent_teacher, global_teacher], rows: [teacher, coupling], columns: steps, metrics: [fd_classifier, fd_dinov2, fid]}
   against_teachers: {caption: Students beside the Euler steps of their teachers, grid: [main, teachers], rows: [coupling, teacher, guidance], columns: steps, metrics: [fd_classifier, accuracy]}
   mixture: {caption: Students beside the Euler steps of their teachers, grid: [mixture, mixture_independent_teacher, mixture_teachers], rows: [coupling, teacher, guidance], columns: steps, metrics: [w2, near_mode]}
 figures:

@@ -7,6 +7,7 @@ from flowsteer.study.recipes import images
 from flowsteer.study.recipes.base import Choice, Parts, Recipe
 from flowsteer.study.recipes.conditional import conditional_offers
 from flowsteer.study.recipes.latents import (
+    COUNTS,
     LATENT_HELPERS,
     ONLY_FOR,
     LatentOptions,
@@ -105,4 +106,5 @@ RECIPE = Recipe(
     parts=_parts,
     judges=_judges,
     only_for=ONLY_FOR,
+    counts=COUNTS,
 )

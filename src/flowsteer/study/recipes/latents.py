@@ -14,6 +14,7 @@ from flowsteer.study.specs import Reference
 
 LATENT_HELPERS = (*HELPERS, *JUDGE_HELPERS, "codec")
 ONLY_FOR = {"tuned_by": "unconditional"}
+COUNTS = (4, 1_000_000)
 KIND_OF = {"fid": "fd", "kid": "kd"}
 
 
@@ -73,6 +74,11 @@ def judges(choice: Choice, data: Reference, classifier: str | None) -> Parts:
     # Precision and recall are fair only between sets of one size.
     parts = feature_judges(choice, data, splits=("train", "validation"), keep=choice.grid.sample.count)
     extractors = [name for name in METRICS_OF if f"{name}_train" in parts]
+    if not extractors and (choice.grid.tune or "fd_classifier" in metrics):
+        raise InputError(
+            f"Nothing under `metrics` can compare samples with {choice.dataset_name}; fd_classifier needs labels. "
+            "Set `metrics: [fd_dinov2]`, or give the data set class folders and `labelled: true`."
+        )
     if choice.options["tuned_by"] not in (None, *extractors):
         raise InputError(f"To tune by {choice.options['tuned_by']}, add its Fréchet distance to `metrics`.")
     if has_labels(choice) and metrics & {"accuracy", "caption_accuracy", "held_out_accuracy"}:

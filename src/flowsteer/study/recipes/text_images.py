@@ -4,7 +4,16 @@ from flowsteer.errors import InputError
 from flowsteer.study.recipes import images
 from flowsteer.study.recipes.base import Choice, Parts, Recipe
 from flowsteer.study.recipes.conditional import conditional_offers
-from flowsteer.study.recipes.latents import LATENT_HELPERS, ONLY_FOR, LatentOptions, encoded, judges, models, pretrained
+from flowsteer.study.recipes.latents import (
+    COUNTS,
+    LATENT_HELPERS,
+    ONLY_FOR,
+    LatentOptions,
+    encoded,
+    judges,
+    models,
+    pretrained,
+)
 from flowsteer.study.schema import Strict, validate
 from flowsteer.study.specs import Reference
 from flowsteer.study.store import code
@@ -68,4 +77,5 @@ RECIPE = Recipe(
     parts=_parts,
     judges=_judges,
     only_for=ONLY_FOR,
+    counts=COUNTS,
 )
