@@ -2,7 +2,6 @@
 # alike. flowsteer itself is not installed: jobs import the copy that holds the Snakefile.
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python=3.11
   - pip
