@@ -91,8 +91,8 @@ tiers:
     tuning: {count: 64}
     grids: {main: {sweep: {w: [1, 3], steps: [32]}}, ot_batch: null, variants: null, classifier: null}
   desk:
-    train: {steps: 3000}
-    helpers: {weak: {train: {steps: 400}}, student: {train: {steps: 2000}}}
+    train: {steps: 2000}
+    helpers: {weak: {train: {steps: 300}}, student: {train: {steps: 2000}}}
     sample: {count: 2000}
     tuning: {count: 2000}
     grids:

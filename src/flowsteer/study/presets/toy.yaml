@@ -119,15 +119,17 @@ tiers:
   desk:
     train: {steps: 4000}
     helpers:
-      correction: {train: {steps: 2000}}
-      log_partition: {train: {steps: 1500}}
+      correction: {train: {steps: 1200}}
+      log_partition: {train: {steps: 1000}}
       potential: {train: {steps: 1000}}
     sample: {steps: 32, trail_times: 33}
     methods: {mc: {points: 1024, eps: 0.02}, contrastive: {points: 1024}, resample: {candidates: 8}}
     tune: {scale: [0.03, 0.1, 0.3, 1, 3, 10], delta: [0.03, 0.2, 1]}
     tuning: {count: 2048}
+    tables: {methods: {grid: [main, other_tasks, other_tasks_ot, exact]}}
     grids:
       other_tasks: {guidance: *all, projections: null}
+      other_tasks_ot: {datasets: [s_curve, moons], couplings: [global_ot], guidance: [none, cov_a, mc], projections: [none, es]}
       exact: {guidance: &with_exact [none, gradient, cov_a, cov_g, mc, sim_mc, learned, ceg, contrastive, resample, exact], sample: {steps: 64}}
       stopping: {guidance: *all, sweep: {scale: [1], delta: [0.4]}}
       steps: {guidance: [none, gradient, cov_a, mc], sweep: {steps: [2, 4, 8, 16, 32], scale: [1], delta: [0.4]}}

@@ -29,7 +29,7 @@ tiers:
     sweep: {pairs: [128]}
   desk:
     sample: {count: 2048}
-    helpers: {correction: {train: {steps: 1000}}, potential: {train: {steps: 800}}}
+    helpers: {correction: {train: {steps: 600}}, potential: {train: {steps: 800}}}
     grids: null
   paper:
     sample: {count: 8192}
