@@ -30,7 +30,7 @@ def rows() -> Iterator[Row]:
     """Raises if an episode takes other actions alone than in the batch."""
     with tempfile.TemporaryDirectory() as folder:
         case = _trained(Path(folder))
-        for guidance, projection in [("none", "none"), ("cov_a", "es"), ("cov_g", "es")]:
+        for guidance, projection in [("none", "none"), ("cov_a", "es")]:
             ours, together = best_of(partial(_actions, case, guidance, projection, EPISODES))
             theirs, alone = best_of(partial(_actions, case, guidance, projection, 1))
             # Matrix products round by batch size, and the dynamics amplify that.

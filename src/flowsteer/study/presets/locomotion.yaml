@@ -140,7 +140,7 @@ tiers:
     tuning: {count: 10}
     # A sample is an episode, so a call's seconds are those of 1,000 decisions, shared among 20 episodes.
     compute: {gpus: 1, threads: 4, memory_gb: 16, data_seconds: 60, step_seconds: 0.012, call_seconds: 0.5, sample_bytes: 24000,
-              data_bytes: 150000000, model_bytes: 25000000}
+              data_bytes: 210000000, model_bytes: 25000000}
     grids:
       main: {couplings: null}
       transport: null
@@ -149,11 +149,10 @@ tiers:
       mc_form: {<<: *mc_form, datasets: null, projections: [none, es]}
     tables:
       table_3:
-        caption: "Lyapunov Guidance, Table III. Here an episode ends when the robot falls, so the paper's figures are not directly comparable"
+        caption: "Lyapunov Guidance, Table III. An episode ends when the robot falls, so scores are not comparable with the published ones"
         grid: main
         rows: [projection, dataset]
         across: dataset
-        published: lyapunov_table_3
     figures: {cost: {grid: main}}
 
 definitions:
