@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from flowsteer.contracts.checking import SHAPES, Checks, close, expect, expect_like
 from flowsteer.energy import Energy
@@ -16,7 +17,9 @@ BATCH = 16
 
 
 def projection_checks(variant: Variant) -> Checks:
-    def corrected(shape: tuple[int, ...], *, flat_energy: bool = False, rows: slice = slice(None)) -> tuple:
+    def corrected(
+        shape: tuple[int, ...], *, flat_energy: bool = False, rows: slice = slice(None)
+    ) -> tuple[Tensor, Tensor]:
         velocity, gradient = (Gaussian(shape).sample(BATCH, generator(name))[rows] for name in ("velocity", "gradient"))
         value = torch.ones(BATCH)[rows]
         return project(velocity.clone(), gradient * (not flat_energy), value, variant=variant, delta=1), velocity

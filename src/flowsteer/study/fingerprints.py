@@ -44,7 +44,8 @@ def parsed(path: Path) -> tuple[str, ast.Module]:
 @cache
 def code_fingerprint(entry: str) -> str:
     """Covers the entry's file and every file of flowsteer, or beside a user's file, that it imports."""
-    seen, waiting = set(), [source_file(entry)]
+    seen: set[Path] = set()
+    waiting = [source_file(entry)]
     while waiting:
         if (path := waiting.pop()) not in seen | PLUMBING:
             seen.add(path)

@@ -64,7 +64,7 @@ class Plan:
             "layouts": {name: layout.model_dump() for name, layout in experiment.tables.items()},
         }
         figures = {"layouts": {name: layout.model_dump() for name, layout in experiment.figures.items()}}
-        outputs = {"tables": tables | {"assets": publishing.assets_fingerprint()}, "figures": figures}
+        outputs: dict[str, Entry] = {"tables": tables | {"assets": publishing.assets_fingerprint()}, "figures": figures}
         if exports := recipe_of(experiment.domain).exports:
             outputs["exports"] = {"exporter": code(exports), "metric": experiment.metrics[0]}
         targets = []
@@ -127,7 +127,7 @@ class Plan:
             if row.tuning is not None:
                 seed = row.tuning["searches"][0]["cell"]["seed"]
                 blocks[_block(experiment, row, seed, tuning=True)][row.tuning.examined[0]].append(row)
-        found = {}
+        found: dict[int, Entry] = {}
         for (name, *_), problems in blocks.items():
             firsts = [alike[0] for alike in problems.values()]
             choice = firsts[0].choice
@@ -208,7 +208,7 @@ def _block(experiment: str, row: Row, seed: int, *, tuning: bool = False) -> tup
 
 
 def _trials(row: Row) -> int:
-    last = (row.tuning or {})["searches"][-1]
+    last = row.tuning["searches"][-1] if row.tuning else {}
     return prod(map(len, [*last["guiding"].values(), *last["projecting"].values()]))
 
 

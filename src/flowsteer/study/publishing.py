@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from flowsteer.files import read_json, write_json
-from flowsteer.study.config import slug
 from flowsteer.locations import PACKAGE, WORKFLOW
+from flowsteer.study.config import slug
 from flowsteer.study.fingerprints import digest
 from flowsteer.study.specs import DONE, FORMAT, PROVENANCE
 
@@ -36,7 +36,7 @@ def reopen_if_stale(results: Path, experiment: str, kind: str, folder: Path) -> 
     if not (folder / PROVENANCE).exists():
         return
     path = ledger(results, experiment, kind)
-    last = read_json(path) if path.exists() else {"by": None}
+    last: dict[str, Any] = read_json(path) if path.exists() else {"by": None}
     if last["by"] != folder.name or not all((results / name).exists() for name in [*last["files"], *SUMMARY_FILES]):
         (folder / DONE).unlink(missing_ok=True)
         (folder / PROVENANCE).unlink()

@@ -70,7 +70,7 @@ class GridRows:
         grid = self.grid
         # Every table starts from the unguided row.
         methods = dict.fromkeys([("none", "none"), *product(grid.guidance, grid.projections)])
-        size = prod(map(len, (grid.datasets, grid.couplings, grid.seeds, methods, *grid.sweep.values())))
+        size = len(methods) * prod(map(len, (grid.datasets, grid.couplings, grid.seeds, *grid.sweep.values())))
         if size > MOST_ROWS:
             raise InputError(f"A grid of up to {size:,} rows is past the limit of {MOST_ROWS:,}. Split or thin it.")
         for dataset, coupling, (guidance, projection) in product(grid.datasets, grid.couplings, methods):

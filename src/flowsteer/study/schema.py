@@ -61,13 +61,13 @@ def validate(schema: type[Schema], given: Any, where: str) -> Schema:
 class Training(Strict):
     steps: Count = 1000
     batch: Count = 256
-    lr: float = Field(1e-3, gt=0)
+    lr: float = Field(default=1e-3, gt=0)
     decay: Literal["constant", "cosine"] = "constant"
-    warmup: int = Field(0, ge=0)
+    warmup: int = Field(default=0, ge=0)
     ema: Share = 0.0
     beta2: Share = 0.999
-    weight_decay: float = Field(0.0, ge=0)
-    clip: float | None = Field(None, gt=0)
+    weight_decay: float = Field(default=0.0, ge=0)
+    clip: float | None = Field(default=None, gt=0)
     precision: Precision = "float32"
     micro_batch: Count | None = None
     ot_batch: Annotated[int, Field(gt=0, le=MOST_OT_BATCH)] | None = None
@@ -94,12 +94,12 @@ class Sampling(Strict):
     count: Count = 1024
     steps: Count = 32
     solver: Literal["euler", "midpoint", "heun", "dopri5"] = "euler"
-    until: float = Field(1.0, gt=0)
-    tolerance: float = Field(1e-5, gt=0)
+    until: float = Field(default=1.0, gt=0)
+    tolerance: float = Field(default=1e-5, gt=0)
     precision: Precision = "float32"
     batch: Count = 4096
-    trail_samples: int = Field(64, ge=0)
-    trail_times: int = Field(17, ge=2)
+    trail_samples: int = Field(default=64, ge=0)
+    trail_times: int = Field(default=17, ge=2)
     block: Literal["seed", "model", "guidance", "row"] = "model"
     shards: Count = 1
 
@@ -113,10 +113,10 @@ class Tuning(Strict):
 class Compute(Strict):
     """What jobs ask of a cluster, and the rough pace behind their time limits. None of it changes a result."""
 
-    gpus: int = Field(0, ge=0, le=1)
+    gpus: int = Field(default=0, ge=0, le=1)
     train_devices: Count = 1
     threads: Count = 1
-    memory_gb: float = Field(4, gt=0)
+    memory_gb: float = Field(default=4, gt=0)
     data_seconds: float = 10
     step_seconds: float = 0.005
     call_seconds: float = 2e-6
@@ -192,7 +192,7 @@ class Config(Strict):
     run: Names | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"
     compile: bool = False
-    checkpoint_seconds: float = Field(300, ge=0)
+    checkpoint_seconds: float = Field(default=300, ge=0)
     on_code_change: Literal["stop", "retrain", "keep"] | None = None
     datasets: dict[str, dict[str, Any]] = {}
     experiments: dict[str, dict[str, Any]] = {}

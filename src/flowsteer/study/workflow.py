@@ -21,7 +21,7 @@ from flowsteer.study.config import BUILT_IN, declared, experiment_names, preset,
 from flowsteer.study.console import Console
 from flowsteer.study.plan import Plan
 from flowsteer.study.publishing import ledger
-from flowsteer.study.specs import DONE, PROVENANCE, SPEC
+from flowsteer.study.specs import DONE, PROVENANCE, SPEC, references
 from flowsteer.study.store import Artifact
 
 RULES = ("all", "data", "train", "tune", "sample", "evaluate", "report")
@@ -109,11 +109,11 @@ class Study:
             logging.getLogger("snakemake.logging").addFilter(Console(local=local))
         if not local:
             self._prepare_cluster(jobs)
-        elif (
-            sys.platform == "linux"
-            and not workflow.deployment_settings.deployment_method
-            and any(each.stage != "report" for each in jobs)
-        ):
+            return
+        # The limit is for cluster queues, and under it Snakemake starts one more endless timer for every job.
+        workflow.scheduler.job_rate_limiter = None
+        same_python = not workflow.deployment_settings.deployment_method
+        if sys.platform == "linux" and same_python and any(each.stage != "report" for each in jobs):
             warm.start()
 
     def finish(self) -> None:
@@ -147,9 +147,12 @@ class Study:
         return [f"{root}/{each}/{DONE}" for each in (found.parents if found else _spec(folder)["parents"])]
 
     def _priority(self, wildcards: Any) -> int:
-        """Experiments finish one after another, so the first table comes early."""
+        """Experiments finish one after another, so the first table comes early. A user's files are checked before all."""
         found = self._artifact(Path(wildcards.folder))
-        return len(self.plan.store.artifacts) - found.order if self.plan and found else 0
+        if self.plan is None or found is None:
+            return 0
+        checks_files = found.stage == "data" and any(references(dict(found.arguments), "$file"))
+        return len(self.plan.store.artifacts) * (1 + checks_files) - found.order
 
     def _threads(self, wildcards: Any) -> int:
         work = self._work(wildcards)

@@ -85,7 +85,7 @@ def cost(material: Material) -> Figure | None:
             )
             axes.plot(*point, marker, color=tint, markersize=4.5, alpha=0.8, markeredgewidth=0)
         _floor(axes, material, members[0], y)
-        qualities = [line.get_ydata()[0] for line in axes.get_lines()]  # type: ignore[index]
+        qualities = [float(np.ravel(line.get_ydata())[0]) for line in axes.get_lines()]
         if 0 < 8 * min(qualities) < max(qualities):
             axes.set_yscale("log")
             _plain_ticks(axes.yaxis, minor=True)

@@ -93,7 +93,7 @@ def _draw(axes: Axes, arrays: Arrays, real: Arrays) -> None:
     ground = arrays if "landscape" in arrays else real
     if "landscape" in ground:
         extent = (*ground["landscape_axis"][[0, -1]],) * 2
-        axes.imshow(ground["landscape"], extent=extent, origin="lower", cmap="Blues", alpha=0.3, aspect="auto")  # type: ignore[arg-type]
+        axes.imshow(ground["landscape"], extent=extent, origin="lower", cmap="Blues", alpha=0.3, aspect="auto")
     elif arrays is not real:
         axes.plot(*real["shown"].T, ".", color="0.8", markersize=3.2, markeredgewidth=0, rasterized=True)
     if "trail" in arrays:

@@ -33,7 +33,9 @@ def run(
     """`assets` is here to name the job; see `assets_fingerprint`."""
     results, records = results_of(folder), read_records(entries)
     series, heading = group(records), about["title"] or name
-    laid_out, full, best = {}, {}, []
+    laid_out: dict[str, Table] = {}
+    full: dict[str, Table] = {}
+    best: list[Table] = []
     for label, layout in layouts.items():
         rows, baselines = select(series, layout["grid"], layout["where"])
         if rows:
