@@ -151,10 +151,6 @@ tiers:
       prescribed: {couplings: null, guidance: null}
       one_delta: {couplings: null, guidance: null}
       steps: {guidance: null, sweep: {steps: [5, 10, 25, 50, 100]}, metrics: [psnr, ssim, lpips, fid, network_calls, backward_calls, seconds]}
-    tables:
-      table_2: {published: lyapunov_table_2}
-      table_4: {published: lyapunov_table_4}
-      table_5: {published: lyapunov_table_5}
 
 definitions:
   digits: {title: "scikit-learn's digits, 8 x 8", builtin: digits, size: 8, channels: 1, validation: 200, test: 300}
