@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from flowsteer.study.metric_names import heading, title
-from flowsteer.study.records import NAMES, Series, describe, varying
+from flowsteer.study.records import NAMES, Series, describe, in_order, varying
 from flowsteer.study.render import Cell, Table
 from flowsteer.study.statistics import paired
 from flowsteer.study.table_cells import chosen_text, data_row, notes, number, value_cell, winners
@@ -18,17 +18,9 @@ CONTROLS = {
 
 def blocks_of(rows: Sequence[Series]) -> list[list[Series]]:
     blocks: dict[str, list[Series]] = {}
-    for each in rows:
+    for each in in_order(rows, list(dict.fromkeys(name for each in rows for name in each.problem))):
         blocks.setdefault(repr(each.problem), []).append(each)
-    # Names keep the order of the config, and numbers rise.
-    names = list(dict.fromkeys(value for each in rows for value in each.problem.values() if isinstance(value, str)))
-
-    def place(block: list[Series]) -> list[tuple[bool, float]]:
-        return [
-            (True, names.index(each)) if each in names else (False, each or 0) for each in block[0].problem.values()
-        ]
-
-    return sorted(blocks.values(), key=place)
+    return list(blocks.values())
 
 
 def control_of(row: Series, block: Sequence[Series], key: str, value: str) -> Series | None:

@@ -7,7 +7,7 @@ from typing import Any
 from flowsteer.locations import WORKFLOW
 from flowsteer.study.full_table import blocks_of
 from flowsteer.study.metric_names import heading
-from flowsteer.study.records import Series, describe, show, varying
+from flowsteer.study.records import Series, describe, in_order, show, varying
 from flowsteer.study.render import Cell, Table
 from flowsteer.study.statistics import stratified_bootstrap
 from flowsteer.study.table_cells import chosen_text, data_row, notes, number, value_cell, winners
@@ -21,16 +21,12 @@ def pivot_table(text: str, rows: Sequence[Series], baselines: Sequence[Series], 
     down = _row_keys(rows, layout["rows"], columns)
     lines: dict[tuple[str, ...], Line] = {}
     heads: dict[str, list[str]] = {}
-    for each in rows:
+    for each in in_order(rows, columns):
         head = [describe(each.keys, [name]) for name in columns]
         heads.setdefault(repr(head), head)
-        lines.setdefault(tuple(show(each.keys.get(name, "")) for name in down), {})[repr(head)] = each
-    heads = dict(
-        sorted(
-            heads.items(),
-            key=lambda item: [[h[at] for h in heads.values()].index(part) for at, part in enumerate(item[1])],
-        )
-    )
+    for each in in_order(rows, down):
+        line = lines.setdefault(tuple(show(each.keys.get(name, "")) for name in down), {})
+        line[repr([describe(each.keys, [name]) for name in columns])] = each
     levels = [[head[at] for head in heads.values() for _ in metrics] for at in range(len(columns))]
     if len(metrics) > 1 or not columns:
         levels.append([heading(metric) for _ in heads for metric in metrics])

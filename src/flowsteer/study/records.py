@@ -138,6 +138,18 @@ def describe(keys: Mapping[str, Any], names: Iterable[str]) -> str:
     )
 
 
+def in_order(series: Sequence[Series], names: Sequence[str]) -> list[Series]:
+    """Sorted by these keys: first the rows without one, then numbers rising, then words as they first come."""
+    words = {name: list(dict.fromkeys(each.keys.get(name) for each in series)) for name in names}
+
+    def place(name: str, value: Any) -> tuple[int, float]:
+        if value is None or isinstance(value, int | float):
+            return (value is not None, value or 0)
+        return (2, words[name].index(value))
+
+    return sorted(series, key=lambda each: [place(name, each.keys.get(name)) for name in names])
+
+
 def varying(series: Sequence[Series]) -> list[str]:
     """The keys that tell these rows apart."""
     names = dict.fromkeys(name for each in series for name in each.keys)

@@ -147,7 +147,7 @@ class Study:
         return [f"{root}/{each}/{DONE}" for each in (found.parents if found else _spec(folder)["parents"])]
 
     def _priority(self, wildcards: Any) -> int:
-        """Experiments finish one after another, so the first table comes early. A user's files are checked before all."""
+        """Experiments finish one after another, so the first table comes early. Users' files are checked first."""
         found = self._artifact(Path(wildcards.folder))
         if self.plan is None or found is None:
             return 0
