@@ -155,7 +155,7 @@ def test_episodes_replay_exactly_and_tuning_sees_others(case):
     assert len({*seeds, *validation["episode_seeds"].tolist()}) == 6
 
 
-def test_the_picture_shows_the_first_episode(smoke):
+def test_the_picture_shows_an_episode_of_the_run(smoke):
     pictures = list((smoke.results / "generated").glob("*.png"))
     if not pictures:
         pytest.skip("nothing renders here")

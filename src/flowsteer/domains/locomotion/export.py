@@ -1,4 +1,4 @@
-"""Replays a row's first episode, and writes a picture of it: the whole episode above, and one stride's worth below."""
+"""Replays a row's median episode, and writes a picture of it: the whole episode above, and one stride's worth below."""
 
 import json
 from pathlib import Path
@@ -20,8 +20,9 @@ STRIDE_STEPS = 84
 def export(path: Path, parts: dict[str, Path], outputs: Outputs, about: dict[str, Any]) -> bool:
     from PIL import Image, PngImagePlugin
 
-    robot, actions = Windows(parts["data"]).robot, outputs["actions"][0].numpy()
-    seed, length = int(outputs["episode_seeds"][0]), int(outputs["lengths"][0])
+    median = outputs["scores"].median(0).indices
+    robot, actions = Windows(parts["data"]).robot, outputs["actions"][median].numpy()
+    seed, length = int(outputs["episode_seeds"][median]), int(outputs["lengths"][median])
     episode = run_episodes(robot, [seed], lambda _seen, _live, step: actions[None, step], max_steps=length, record=True)
     poses = (episode.transitions or {})["infos/qpos"]
     last = len(poses) - 1
@@ -32,5 +33,7 @@ def export(path: Path, parts: dict[str, Path], outputs: Outputs, about: dict[str
     notes = PngImagePlugin.PngInfo()
     notes.add_text("flowsteer", json.dumps({**about, "frame_steps": steps.tolist(), "score": episode.scores[0]}))
     with atomic(path) as temporary:
-        Image.fromarray(np.vstack([np.hstack(line) for line in np.split(frames, 2)])).save(temporary, pnginfo=notes)
+        Image.fromarray(np.vstack([np.hstack(list(line)) for line in np.split(frames, 2)])).save(
+            temporary, pnginfo=notes
+        )
     return True

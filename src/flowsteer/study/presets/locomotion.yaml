@@ -18,7 +18,7 @@ helpers:
     network: {kind: correction, width: 64, depth: 2}
     train: {steps: 600, batch: 128, lr: 4.0e-3, decay: cosine}
 options: {horizon: 4, episode_steps: 200}
-sample: {count: 4, steps: 3, trail_samples: 0, trail_times: 2}
+sample: {count: 4, steps: 3, batch: 100, trail_samples: 0, trail_times: 2}
 # Under OT, mc's kernel has to be about (1.5 D)^(1/4) wide in D dimensions, or one plan takes all the weight.
 methods:
   cov_a: {scale: 1}
@@ -93,8 +93,7 @@ tiers:
       learned: {scale: [1, 3, 9]}
       resample: {scale: [1, 4, 16]}
     grids:
-      main: {couplings: null}
-      transport: null
+      transport: {datasets: [halfcheetah_generated], guidance: *paper_methods}
       projections: {datasets: [halfcheetah_generated]}
       selection: {datasets: [halfcheetah_generated]}
       whole_episodes:
@@ -111,8 +110,8 @@ tiers:
         guidance: [mc]
         projections: [none]
         options: {mc_form: independent}
-    tables: {table_3: {grid: main, across: dataset}}
-    figures: {cost: {grid: main, rows: coupling, columns: dataset}}
+    tables: {table_3: {across: dataset}}
+    figures: {cost: {rows: coupling, columns: dataset}}
   paper:
     datasets:
       [halfcheetah-medium-expert-v2, hopper-medium-expert-v2, walker2d-medium-expert-v2,
@@ -152,6 +151,7 @@ tiers:
         caption: "Lyapunov Guidance, Table III. An episode ends when the robot falls, so scores are not comparable with the published ones"
         grid: main
         rows: [projection, dataset]
+        choices: false
         across: dataset
     figures: {cost: {grid: main}}
 

@@ -73,4 +73,5 @@ RECIPE = Recipe(
     problem_options=("episode_steps",),
     only_for={"loss": "correction", "mc_form": "support"},
     exports=f"{DOMAIN}.export",
+    counts=(1, 100_000),
 )
