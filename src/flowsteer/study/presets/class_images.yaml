@@ -40,20 +40,20 @@ grids:
     sweep: {w: [1, 3]}
 
 tables:
-  table_2: {caption: "Global Transport, Table 2: each coupling at its tuned w, by Euler steps", grid: best_w, where: {guidance: cfg}, rows: [dataset, coupling], columns: steps, metrics: [fd_classifier, accuracy]}
+  table_2: {caption: "Global Transport, Table 2: each coupling at its tuned w, by Euler steps", grid: best_w, where: {guidance: cfg}, rows: [coupling], columns: steps, metrics: [fd_classifier, accuracy]}
   table_4: {caption: "Global Transport, Table 4: CFG with dopri5", grid: dopri5, where: {guidance: cfg}, rows: [w], columns: coupling, metrics: [fd_classifier, network_calls]}
-  table_9: {caption: "Global Transport, Table 9: CFG throughout", grid: main, where: {guidance: cfg}, rows: [dataset, coupling], columns: w, metrics: [fd_classifier, fd_dinov2, fid]}
-  table_10: {caption: "Global Transport, Table 10: CFG for t in [0.3, 1]", grid: interval, where: {guidance: cfg_interval}, rows: [dataset, coupling], columns: w, metrics: [fd_classifier, fd_dinov2, fid]}
-  accuracy: {caption: How often a classifier agrees with the label asked for, grid: main, where: {guidance: cfg}, rows: [dataset, coupling], columns: w, metrics: [accuracy]}
+  table_9: {caption: "Global Transport, Table 9: CFG throughout", grid: main, where: {guidance: cfg}, rows: [coupling], columns: w, metrics: [fd_classifier, fd_dinov2, fid]}
+  table_10: {caption: "Global Transport, Table 10: CFG for t in [0.3, 1]", grid: interval, where: {guidance: cfg_interval}, rows: [coupling], columns: w, metrics: [fd_classifier, fd_dinov2, fid]}
+  accuracy: {caption: How often a classifier agrees with the label asked for, grid: main, where: {guidance: cfg}, rows: [coupling], columns: w, metrics: [accuracy]}
   couplings:
     caption: What each coupling does to training
     grid: main
     where: {guidance: none}
-    rows: [dataset, coupling]
+    rows: [coupling]
     metrics: [transport_cost, training_gap, source_mismatch, straightness, chi_squared, batch_wait_share]
 figures:
   cost: {kind: cost, caption: "Quality against cost; each point is a row's mean over seeds", x: network_calls, y: fd_classifier, columns: dataset, lines: [coupling, guidance]}
-  by_w: {kind: lines, caption: "The Fréchet distance against w, with 95% intervals", grid: [main, interval], x: w, y: fd_classifier, columns: guidance, lines: coupling}
+  by_w: {kind: lines, caption: "The Fréchet distance against w, with 95% intervals", grid: [main, interval], x: w, y: fd_classifier, rows: guidance, lines: coupling}
   gap: {kind: lines, caption: "The prediction gap along guided paths, with 95% intervals", grid: main, x: w, y: prediction_gap_norm, columns: dataset, lines: coupling}
   yoyo: {kind: curves, caption: "The yo-yo effect: the mean norm along guided paths", grid: main, where: {guidance: cfg, w: [1, 2, 4, 8]}, y: norm, rows: dataset, columns: w, lines: coupling}
   samples: {kind: images, caption: "One image of each of the first classes, all from the same noise", grid: main, where: {guidance: cfg, w: [1, 2, 4]}, rows: [coupling, w]}
@@ -124,7 +124,7 @@ tiers:
       table_10: {grid: [interval, interval_class_ot], rows: [size, coupling], metrics: [fid], published: transport_table_10}
     figures:
       cost: {y: fid, columns: size}
-      by_w: {grid: [main, main_l, main_xl, interval, interval_class_ot], y: fid, rows: size}
+      by_w: {grid: [main, main_l, main_xl, interval, interval_class_ot], y: fid, rows: size, columns: guidance}
 
 definitions:
   fashion_mnist_14: {title: "Fashion-MNIST at 14 x 14, 10,000 training images", builtin: fashion_mnist, size: 14, channels: 1, validation: 5000, limit: 10000}

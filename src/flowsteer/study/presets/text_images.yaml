@@ -15,7 +15,7 @@ grids:
     sweep: {w: [1, 1.5, 2, 3, 4]}
 
 tables:
-  by_w: {caption: Text conditions under CFG, grid: main, where: {guidance: cfg}, rows: [dataset, coupling], columns: w, metrics: [fd_classifier, fd_dinov2, fid]}
+  by_w: {caption: Text conditions under CFG, grid: main, where: {guidance: cfg}, rows: [coupling], columns: w, metrics: [fd_classifier, fd_dinov2, fid]}
   following: {caption: "How often a sample has its caption's class, brightness and width", grid: main, where: {guidance: cfg}, rows: [coupling, w], metrics: [caption_accuracy, held_out_accuracy, accuracy]}
 figures:
   by_w: {kind: lines, caption: "The Fréchet distance against w, with 95% intervals", grid: main, x: w, y: fd_classifier, columns: dataset, lines: coupling}
