@@ -18,7 +18,8 @@ CONTROLS = {
 
 def blocks_of(rows: Sequence[Series]) -> list[list[Series]]:
     blocks: dict[str, list[Series]] = {}
-    for each in in_order(rows, list(dict.fromkeys(name for each in rows for name in each.problem))):
+    posing = list(dict.fromkeys(name for row in rows for name in row.problem))
+    for each in in_order(rows, posing):
         blocks.setdefault(repr(each.problem), []).append(each)
     return list(blocks.values())
 
