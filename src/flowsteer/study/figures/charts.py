@@ -37,9 +37,10 @@ def lines(material: Material) -> Figure | None:
             )
         _floor(axes, material, members[0], y)
         ticks = sorted({each.keys[x] for each in members})
-        if ticks[0] > 0 and ticks[-1] / ticks[0] >= 8:
+        if ticks[0] > 0 and ticks[-1] / ticks[0] >= 4:
             axes.set_xscale("log")
-            _plain_ticks(axes.xaxis, minor=False)
+            axes.xaxis.set_ticks([], minor=True)
+        _plain_ticks(axes.xaxis, minor=False)
         axes.set(xlabel=x, ylabel=heading(y), **({"xticks": ticks} if len(ticks) <= 8 else {}))
     shared_legend(figure)
     return figure
@@ -131,6 +132,6 @@ def _floor(axes: Axes, material: Material, row: Series, metric: str) -> None:
 
 
 def _plain_ticks(axis: Axis, *, minor: bool) -> None:
-    """For a logarithmic axis: 0.2 and 50, not powers of ten. `minor` also labels the twos and fives."""
+    """0.2 and 50, not powers of ten. `minor` also labels the twos and fives."""
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axis.set_minor_formatter(FuncFormatter(lambda value, _: f"{value:g}" if minor and f"{value:e}"[0] in "25" else ""))
