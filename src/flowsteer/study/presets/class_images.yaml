@@ -13,7 +13,7 @@ helpers:
     train: {steps: 300, batch: 64, lr: 5.0e-3, decay: cosine, warmup: 20}
   weak: {train: {steps: 150}}
   student:
-    train: {steps: 150, batch: 64, lr: 1.5e-3, decay: cosine, warmup: 10, beta2: 0.95, clip: 1, label_dropout: 0.1, time: logit_normal}
+    train: {steps: 80, batch: 64, lr: 1.5e-3, decay: cosine, warmup: 10, beta2: 0.95, clip: 1, label_dropout: 0.1, time: logit_normal}
     settings: {w: 1.5}
 sample: {count: 300, steps: 8, batch: 500, trail_samples: 32, trail_times: 9, block: seed}
 tuning: {count: 200}

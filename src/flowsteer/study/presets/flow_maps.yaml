@@ -26,7 +26,7 @@ grids:
     datasets: [gmm40_spatial]
     guidance: [none]
     options: {teacher: same}
-    helpers: {student: {train: {steps: 300}, settings: {w: 1.5}}}
+    helpers: {student: {train: {steps: 200}, settings: {w: 1.5}}}
     sweep: *few
     metrics: &mixture_metrics [w2, accuracy, near_mode, mode_error, network_calls]
   mixture_teachers:
