@@ -74,7 +74,7 @@ def train(
     """
     device = device or runtime.device()
     network.to(device).train()
-    weights = [weight for weight in network.parameters() if weight.requires_grad]
+    weights: list[Tensor] = [weight for weight in network.parameters() if weight.requires_grad]
     first, second = ([torch.zeros_like(weight) for weight in weights] for _ in range(2))
     counts = [torch.zeros((), device=device) for _ in weights]
     average = [weight.detach().clone() for weight in weights] if optimiser.ema else []

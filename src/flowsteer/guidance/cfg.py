@@ -22,6 +22,6 @@ def cfg(field: Field, unconditional: Field, *, w: float = 2.0, ramp: str = "cons
 
     def guided(x: Tensor, t: Tensor) -> Tensor:
         conditional = field(x, t)
-        return conditional + (w - 1) * RAMPS[ramp](t) * (conditional - unconditional(x, t))  # type: ignore[operator]
+        return conditional + (w - 1) * RAMPS[ramp](t) * (conditional - unconditional(x, t))
 
     return guided

@@ -43,7 +43,7 @@ def _pairs(task: str, pairs: Settings, seed: int) -> tuple[Tensor, Tensor]:
     if "file" not in pairs:
         points = draw_rows(target.sample, torch.arange(pairs["count"]), "pairs", seed)
         return points, load(pairs["energy"])()(points)
-    points, scores = (torch.from_numpy(np.float32(each)) for each in read_pairs(Path(pairs["file"])))  # type: ignore[arg-type]
+    points, scores = (torch.from_numpy(np.float32(each)) for each in read_pairs(Path(pairs["file"])))
     size = target.sample(1, generator()).shape[1]
     if points.shape[1] != size:
         raise InputError(f"{pairs['file']} has {points.shape[1]} coordinates a point, but the task has {size}.")

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from importlib import import_module
 from itertools import accumulate
 from pathlib import Path
@@ -24,6 +25,7 @@ from flowsteer.tensor_files import read_arrays, write_arrays
 
 CHOICES = "choices.json"
 Piece = tuple[dict[str, np.ndarray], dict[str, Any]]
+_WARM: set[str] = set()
 
 
 @dataclass(frozen=True)
@@ -100,9 +102,9 @@ class Cell:
         arrays, facts = _join(saved + fresh)
         write_arrays(path, arrays, facts | {"made": environment(str(runtime.device()))})
 
-    def _batch(self, rows: torch.Tensor) -> Piece:
+    def _steering(self) -> Steering:
         projection = self.settings["projection"]
-        steering = Steering(
+        return Steering(
             load(self.settings["guidance"]),
             self.values("guiding"),
             load(projection) if ":" in projection else projection,
@@ -110,8 +112,16 @@ class Cell:
             **self.values("projecting"),
             **{name: value for name, value in self.settings["sampling"].items() if name != "batch"},
         )
+
+    def _batch(self, rows: torch.Tensor) -> Piece:
+        steering, generate = self._steering(), import_module(self.settings["sampler"]).generate
+        if self.settings["sampler"] not in _WARM:
+            # A process's first calls are slow, and the first row's seconds should not pay for them.
+            _WARM.add(self.settings["sampler"])
+            with suppress(Diverged):
+                generate(self.case(), replace(self._steering(), steps=1, solver="euler"), rows[:1])
         try:
-            outputs = import_module(self.settings["sampler"]).generate(self.case(), steering, rows)
+            outputs = generate(self.case(), steering, rows)
         except Diverged:
             return {}, {"diverged": True, "batches": 1, "accounts": {}}
         if len(steering.trail["trail"]) or rows[0] == 0:
@@ -134,7 +144,7 @@ def _join(pieces: list[Piece]) -> Piece:
     }
     joined |= {"accounts": dict(accounts)} | next(
         ({"made": facts["made"]} for _, facts in pieces if "made" in facts), {}
-    )  # type: ignore[dict-item]
+    )
     found: dict[str, list[np.ndarray]] = {}
     for arrays, _ in [] if joined["diverged"] else pieces:
         for name, array in arrays.items():
