@@ -162,6 +162,11 @@ def test_the_example_of_an_own_model_runs(study):
     assert found["after"] < found["before"] / 2
 
 
+def test_coordinates_go_by_their_names(tmp_path):
+    (tmp_path / "pairs.csv").write_text("Y,score,remark,X\n1,5,checked,2\n3,6,,4\n")
+    assert read_pairs(tmp_path / "pairs.csv")[0].tolist() == [[2, 1], [4, 3]]
+
+
 def test_pairs_come_from_npz_too_and_faults_are_named(tmp_path):
     np.savez(tmp_path / "pairs.npz", points=np.eye(2), scores=[[1], [2]])
     assert [each.tolist() for each in read_pairs(tmp_path / "pairs.npz")] == [[[1, 0], [0, 1]], [1, 2]]

@@ -1,5 +1,6 @@
 """Reads scored points: a table with a `score` column beside the coordinates, or an .npz of `points` and `scores`."""
 
+import re
 import zipfile
 from pathlib import Path
 
@@ -40,6 +41,9 @@ def _from_table(path: Path) -> tuple[np.ndarray, np.ndarray]:
     table = read_table(path, columns=["score"])
     # A column without a name is the row index that pandas and R write.
     coordinates = [name for name in table.columns if name != "score" and str(name).strip()]
+    # Columns that are named like coordinates go by their names, and any others are then remarks.
+    named = {name: found for name in coordinates if (found := re.fullmatch(r"([xyz])_?(\d*)", name.strip().lower()))}
+    coordinates = sorted(named, key=lambda name: (named[name][1], int(named[name][2] or 0))) or coordinates
     if not coordinates:
         raise InputError(f"{path} needs one column for each coordinate beside 'score'.")
     return np.stack([numbers(table, name) for name in coordinates], 1), numbers(table, "score")
