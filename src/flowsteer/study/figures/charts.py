@@ -1,6 +1,5 @@
 """Charts of numbers: a metric against a setting, a curve against time, and quality against cost."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,6 +13,7 @@ from flowsteer.study.metric_names import heading
 from flowsteer.study.records import Series, describe, varying
 from flowsteer.study.statistics import estimate
 
+MOST_BANDS = 3
 CURVES = {"w2": "W2 to the target", "norm": "mean norm of x", "gap": "mean norm of v_c - v_u"}
 
 
@@ -61,7 +61,9 @@ def curves(material: Material) -> Figure | None:
         for name, (row, *_) in split(members, names).items():
             times = found[id(row)][0][0]
             values = np.array([np.interp(times, *curve) for curve in found[id(row)]])
-            _band(axes, times, values.T.tolist(), name, order.index(name))
+            axes.plot(times, values.mean(0), color=colour(order.index(name)), label=name)
+            if len(order) <= MOST_BANDS and len(values) > 1:
+                _band(axes, times, values.T.tolist(), colour(order.index(name)))
         _floor(axes, material, members[0], y)
         axes.set(xlabel="t", ylabel=CURVES.get(y, y))
     shared_legend(figure)
@@ -112,15 +114,12 @@ def _line_keys(material: Material, rows: Sequence[Series], x: str | None = None)
     return list(dict.fromkeys([*layout["lines"], *left]))
 
 
-def _band(axes: Axes, x: Sequence[float], values: Sequence[Sequence[float]], label: str, number: int) -> None:
-    """The mean over seeds with its 95% interval. The means alone set the limits, since few seeds give wide bands."""
-    found = [estimate(each) for each in values]
-    axes.plot(x, [each.mean for each in found], color=colour(number), label=label or None)
-    if all(math.isfinite(each.half_width()) for each in found):
-        low, high = zip(*(each.interval() for each in found), strict=True)
-        kept = axes.dataLim.frozen()
-        axes.fill_between(x, low, high, color=colour(number), alpha=0.15, linewidth=0)
-        axes.dataLim.set(kept)
+def _band(axes: Axes, x: Sequence[float], values: Sequence[Sequence[float]], tint: str) -> None:
+    """The 95% interval over seeds. The means alone set the limits, since few seeds give wide bands."""
+    kept = axes.dataLim.frozen()
+    low, high = zip(*(estimate(each).interval() for each in values), strict=True)
+    axes.fill_between(x, low, high, color=tint, alpha=0.15, linewidth=0)
+    axes.dataLim.set(kept)
 
 
 def _floor(axes: Axes, material: Material, row: Series, metric: str) -> None:
