@@ -79,6 +79,7 @@ tables:
     rows: [dataset, coupling, guidance]
     columns: [projection]
     metrics: [w2]
+    choices: false
 figures:
   cost: {kind: cost, caption: "Quality against cost; each point is a row's mean over seeds", grid: main, x: seconds, y: w2, columns: coupling, lines: [guidance, projection]}
   figure_1: {kind: landscape, caption: "Lyapunov Guidance, Figure 1: the landscape of V, the source and the exact target"}
@@ -145,7 +146,7 @@ tiers:
     sample: {count: 8192, batch: 8192, steps: 100, trail_times: 51}
     methods: {mc: {points: 10240, eps: 0.001}, contrastive: {points: 10240}, sim_mc: {draws: 100, std: 1}, resample: {candidates: 16}}
     tune: {scale: [0.03, 0.06, 0.125, 0.25, 0.5, 1, 2, 4, 8], delta: [0.05, 0.1, 0.2, 0.4, 0.9, 2]}
-    tuning: {count: 4096}
+    tuning: {count: 4096, joint: true}
     compute: {call_seconds: 1.0e-5, score_seconds: 5.0e-4}
     grids:
       other_tasks: {couplings: null, guidance: *all, projections: null}
