@@ -4,6 +4,7 @@ import yaml
 from flowsteer.errors import InputError
 from flowsteer.study.config import BUILT_IN, read_config, resolve, selected
 from flowsteer.study.config_files import read_files
+from flowsteer.study.fingerprints import code_fingerprint
 from flowsteer.study.plan import Plan
 
 
@@ -140,3 +141,17 @@ def test_config_files_merge_and_name_their_faults(tmp_path):
     (tmp_path / "b.yaml").write_text("tier: [quick\n")
     with pytest.raises(InputError, match=r"b\.yaml is not valid YAML"):
         read_files([tmp_path / "b.yaml"], [])
+
+
+@pytest.mark.parametrize(
+    ("other", "same"),
+    [
+        ('"""Doc."""  # x\n# More.\ndef f():  # it is\n    """Doc."""\n\n    return "a#1"  # end\n', True),
+        ('def f():\n    return "a#2"\n', False),
+        ('def f():\n    return "a#1", """\n#3"""\n', False),
+    ],
+)
+def test_a_fingerprint_ignores_comments_and_nothing_else(tmp_path, other, same):
+    (tmp_path / "a.py").write_text('def f():\n    return "a#1"\n')
+    (tmp_path / "b.py").write_text(other)
+    assert (code_fingerprint(f"{tmp_path}/a.py:f") == code_fingerprint(f"{tmp_path}/b.py:f")) == same

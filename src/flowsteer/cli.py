@@ -3,9 +3,9 @@
 import argparse
 import io
 import os
-import subprocess
 import sys
 import tempfile
+import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -53,7 +53,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         if given[:1] == ["run"]:
-            sys.exit(_run(given[1:]))
+            _run(given[1:])
+            return
         asked = parser().parse_args(given)
         if asked.action == "inspect":
             from flowsteer.inspection import report
@@ -69,9 +70,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(130)
 
 
-def _run(arguments: list[str]) -> int:
+def _run(arguments: list[str]) -> None:
     """Snakemake on the packaged workflow: by default on all cores, and with this folder's config.yaml if any."""
     from snakemake.cli import get_argument_parser
+    from snakemake.cli import main as snakemake_main
 
     from flowsteer.study.config import declared, experiment_names, read_config
     from flowsteer.study.config_files import read_files
@@ -90,14 +92,19 @@ def _run(arguments: list[str]) -> int:
         *([] if known.cores or known.jobs or known.profile or known.executor else ["--cores", "all"]),
     ]
     own = ["--configfile", *map(str, files)] if files and not known.configfile else []
-    with tempfile.TemporaryDirectory() as folder:
-        refusal = Path(folder) / "refusal"
-        command = [sys.executable, "-m", "snakemake", *defaults, *arguments, *own]
-        with subprocess.Popen(command, env=os.environ | {"FLOWSTEER_REFUSALS": str(refusal)}) as snakemake:
-            status = snakemake.wait()
-        if status == 1 and refusal.exists():
-            raise InputError(refusal.read_text(encoding="utf-8"))
-    return status
+    refusal = Path(tempfile.gettempdir()) / f"flowsteer-refusal-{uuid.uuid4().hex}"
+    os.environ["FLOWSTEER_REFUSALS"] = str(refusal)
+    sys.argv[1:] = [*defaults, *arguments, *own]
+    try:
+        snakemake_main()
+    except SystemExit as stop:
+        del os.environ["FLOWSTEER_REFUSALS"]
+        if not refusal.exists():
+            raise
+        message = refusal.read_text(encoding="utf-8")
+        refusal.unlink()
+        if stop.code:
+            raise InputError(message) from None
 
 
 def _check_names(given: list[str], known: list[str]) -> None:

@@ -4,6 +4,7 @@ import ast
 import hashlib
 import io
 import json
+import re
 import tokenize
 from functools import cache
 from pathlib import Path
@@ -18,10 +19,12 @@ PLUMBING = {
     PACKAGE / name
     for name in ("errors.py", "files.py", "runtime.py", "download.py", "study/provenance.py", "study/fingerprints.py")
 }
+MAYBE_QUOTED_HASH = re.compile(r"""^[^#\n'"]*['"].*#|'{3}|"{3}|\\$""", re.MULTILINE)
+CANONICAL = json.JSONEncoder(sort_keys=True, check_circular=False)
 
 
 def digest(content: Any) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
+    return hashlib.sha256(CANONICAL.encode(content).encode()).hexdigest()[:16]
 
 
 def source_file(entry: str) -> Path:
@@ -58,10 +61,6 @@ def _read(path: Path) -> tuple[str, list[Path]]:
     """The hash of a file's text less comments, and the files that it imports. Syntax trees differ between Pythons."""
     text, tree = parsed(path)
     lines, imported, statements = text.split("\n"), [], list(tree.body)
-    if "#" in text:
-        for token in tokenize.generate_tokens(io.StringIO(text).readline):
-            if token.type == tokenize.COMMENT:
-                lines[token.start[0] - 1] = lines[token.start[0] - 1][: token.start[1]]
     while statements:
         node = statements.pop()
         if isinstance(node, ast.Import):
@@ -74,15 +73,27 @@ def _read(path: Path) -> tuple[str, list[Path]]:
             lines[node.lineno - 1 : node.end_lineno] = [""] * ((node.end_lineno or 0) - node.lineno + 1)
         for block in ("body", "orelse", "finalbody", "handlers", "cases"):
             statements += getattr(node, block, [])
-    code = "\n".join(line.rstrip() for line in lines if line.strip())
+    code = "\n".join(line.rstrip() for line in _without_comments(lines) if line.strip())
     return digest(code), [file for file in imported if file is not None]
+
+
+def _without_comments(lines: list[str]) -> list[str]:
+    """The tokenizer is slow, and needed only where a # could lie inside a string."""
+    text = "\n".join(lines)
+    if not MAYBE_QUOTED_HASH.search(text):
+        return [line.partition("#")[0] for line in lines]
+    for token in tokenize.generate_tokens(io.StringIO(text).readline):
+        if token.type == tokenize.COMMENT:
+            lines[token.start[0] - 1] = lines[token.start[0] - 1][: token.start[1]]
+    return lines
 
 
 def _alone(node: ast.stmt, lines: list[str]) -> bool:
     before, after = lines[node.lineno - 1].encode(), lines[(node.end_lineno or 0) - 1].encode()
-    return not before[: node.col_offset].strip() and not after[node.end_col_offset :].strip()
+    return not before[: node.col_offset].strip() and not after[node.end_col_offset :].partition(b"#")[0].strip()
 
 
+@cache
 def _locate(module: str, importer: Path) -> Path | None:
     ours = module.partition(".")[0] == "flowsteer"
     if not ours and importer.is_relative_to(PACKAGE):

@@ -5,6 +5,7 @@ import os
 import resource
 import sys
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -32,6 +33,8 @@ def run(folder: Path) -> None:
     if not (folder / SPEC).exists():
         raise InputError(f"{folder} is not a job's folder: it has no {SPEC}.")
     spec = read_json(folder / SPEC)
+    # torch.func raises this about its own insides, and users can do nothing about it.
+    warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated")
     os.environ["FLOWSTEER_JOB"] = job_name(folder)
     os.environ["FLOWSTEER_COMPILE"] = str(int(spec["how"]["compile"]))
     os.environ["FLOWSTEER_CHECKPOINT_SECONDS"] = str(spec["how"]["checkpoint_seconds"])

@@ -180,9 +180,9 @@ def _distinct_rows(store: Store, resolved: Resolved) -> list[tuple[Row, list[str
     owners: dict[str, str] = {}
     for name, grid in resolved.grids.items():
         for row in GridRows(store, grid, resolved.datasets):
-            settings = [row.cell[key] for key in ("key", "guiding", "projecting")]
-            label = digest(row.label)
-            content = digest([settings, grid.sample.count, row.tuning and row.tuning.examined[0]])
+            label = repr([sorted(each.items()) if isinstance(each, dict) else each for each in row.label.values()])
+            settings = [row.cell["key"], *sorted(row.cell["guiding"].items()), *row.cell["projecting"].items()]
+            content = repr([settings, grid.sample.count, row.tuning and row.tuning.examined[0]])
             # Two grids may give one label different settings, such as another network.
             if owners.setdefault(label, content) != content:
                 row.label["context"]["grid"] = name

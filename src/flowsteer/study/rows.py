@@ -64,6 +64,7 @@ class GridRows:
         check_grid(grid, self.recipe)
         self.defaults = self.recipe.options().model_dump()
         self.machinery = {"stage": code("flowsteer.study.stages.sampling:run"), "sampler": code(self.recipe.sampler)}
+        self._machinery_hash = digest(identity(self.machinery))
         self._artifacts: dict[str, tuple[Shared, Shared, str]] = {}
 
     def __iter__(self) -> Iterator[Row]:
@@ -124,8 +125,8 @@ class GridRows:
             if not self._applies(name, dataset, coupling, guidance, projection)
         }
         sampling, train = self.grid.sample, self.grid.train
-        if solving := among(SOLVER_SETTINGS):
-            sampling = validate(Sampling, sampling.model_dump() | solving, "sweep")
+        if of_solver := among(SOLVER_SETTINGS):
+            sampling = validate(Sampling, sampling.model_dump() | of_solver, "sweep")
         if "ot_batch" in swept:
             train = validate(Training, train.model_dump() | among(["ot_batch"]), "sweep")
         paired = self._settle(coupling, swept, tunable=False)[0]
@@ -183,7 +184,7 @@ class GridRows:
     def _cell(
         self,
         choice: Choice,
-        solving: Values,
+        solving: Shared,
         guidance: Method,
         guiding: Values,
         projection: Method,
@@ -194,7 +195,7 @@ class GridRows:
             # At w = 1 it is plain conditional sampling, and shares those samples.
             guidance, guiding = catalogue.guidance("none"), {}
             parts, judges, parts_hash = self._artifacts_for(choice, guidance, projection)
-        fixed = {
+        fixed: Values = {
             "options": dict(choice.options),
             "seed": choice.seed,
             "guidance": code(guidance.declared.entry),
@@ -202,7 +203,8 @@ class GridRows:
             "sampling": solving,
             **self.machinery,
         }
-        key = digest([identity(fixed), parts_hash])
+        methods = fixed["guidance"]["hash"], identity(fixed["projection"])
+        key = digest([parts_hash, choice.options, choice.seed, methods, solving.examined[0], self._machinery_hash])
         return fixed | {"key": key, "parts": parts, "guiding": guiding, "projecting": projecting}, judges
 
     def _artifacts_for(self, choice: Choice, guidance: Method, projection: Method) -> tuple[Shared, Shared, str]:

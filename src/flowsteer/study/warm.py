@@ -1,7 +1,7 @@
 """Spares local jobs the seconds that importing torch takes, by forking them from one process that has done it.
 
 It schedules nothing: Snakemake still starts each job, which hands over its folder, environment and output, and waits.
-A job with no such process to turn to, as on a cluster, simply runs by itself. This file imports only the standard library.
+A job with no such process to turn to, as on a cluster, runs by itself. This file imports only the standard library.
 """
 
 import atexit

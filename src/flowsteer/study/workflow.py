@@ -34,6 +34,8 @@ def refusing() -> Iterator[None]:
         with job.refusing():
             yield
     except SystemExit:
+        if collected := os.environ.get("FLOWSTEER_REFUSALS"):
+            Path(collected).unlink(missing_ok=True)
         # Snakemake would wrap an exit in a traceback.
         sys.stdout.flush()
         os._exit(2)
@@ -52,6 +54,10 @@ class Study:
         self.names: dict[str, list[str]] = {}
         self.parents, self.priority, self.threads = map(_signed, (self._parents, self._priority, self._threads))
         self.resources = {name: _signed(function) for name, function in self._resources().items()}
+        output = workflow.output_settings
+        if output.dryrun and "rules" in {each.name.lower() for each in output.quiet or ()}:
+            # Nothing would show or use them, and asking for them is a seventh of a large dry run.
+            self.resources, self.threads = {"nodes": 1}, 1  # type: ignore[dict-item,assignment]
         if not workflow.is_main_process:
             return
         # A DAG is millions of small objects that all stay, and the collector would scan them again and again.

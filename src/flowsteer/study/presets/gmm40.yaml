@@ -107,7 +107,7 @@ tiers:
     network: {width: 256, octaves: 0}
     train: {steps: 8000, lr: 1.0e-3, decay: constant, warmup: 0}
     helpers: {weak: {train: {steps: 1000}}, classifier: {train: {steps: 4000}}, student: {train: {steps: 8000, lr: 5.0e-4}}}
-    sample: {count: 8000, batch: 8000, steps: 64, trail_samples: 4000, trail_times: 33}
+    sample: {count: 8000, batch: 8000, steps: 64, trail_samples: 4000, trail_times: 33, block: seed}
     tuning: {count: 8000, seeds: each}
     compute: {call_seconds: 5.0e-6, step_seconds: 0.01}
     grids:

@@ -6,7 +6,7 @@ guidance: [none, gradient, cov_a, cov_g, sim_a, pigdm, mc]
 projections: [none, es, as, cs, cs_strict]
 seeds: [0, 1, 2]
 network: {kind: unet, width: 16, multipliers: [1, 2], blocks: 1, lean: true}
-train: {steps: 600, batch: 32, lr: 6.0e-3, decay: cosine, warmup: 30, clip: 1, pairs: 512}
+train: {steps: 1000, batch: 32, lr: 6.0e-3, decay: cosine, warmup: 30, clip: 1, pairs: 512}
 helpers:
   judge:
     network: {kind: convnet, width: 8}

@@ -143,7 +143,7 @@ tiers:
       correction: {network: {width: 128, activation: selu, octaves: 0}, train: &paper_guide {steps: 20000, batch: 512, ot_batch: 512, lr: 1.0e-4, decay: constant}}
       log_partition: {network: {width: 128, activation: selu, octaves: 0}, train: *paper_guide}
       potential: {train: {steps: 8000, lr: 1.0e-3, decay: constant}}
-    sample: {count: 8192, batch: 8192, steps: 100, trail_times: 51}
+    sample: {count: 8192, batch: 8192, steps: 100, trail_times: 51, block: seed}
     methods: {mc: {points: 10240, eps: 0.001}, contrastive: {points: 10240}, sim_mc: {draws: 100, std: 1}, resample: {candidates: 16}}
     tune: {scale: [0.03, 0.06, 0.125, 0.25, 0.5, 1, 2, 4, 8], delta: [0.05, 0.1, 0.2, 0.4, 0.9, 2]}
     tuning: {count: 4096, joint: true}
