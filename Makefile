@@ -21,8 +21,8 @@ lint: .venv/installed-dev
 	$(BIN)/snakemake --lint --config tier=smoke
 
 reference:
-	rm -f results/reference/*.csv $(filter-out %/README.md,$(wildcard results/reference/*.md))
-	cp results/desk/tables/*.md results/desk/tables/*.csv results/reference/
+	rm -f $(filter-out %/README.md,$(wildcard results/reference/*.md))
+	cp results/desk/tables/*.md results/desk/claims.csv results/reference/
 
 .venv/installed: envs/requirements.txt pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

@@ -128,6 +128,7 @@ def _floor(axes: Axes, material: Material, row: Series, metric: str) -> None:
             axes.axhline(
                 estimate(values).mean, color="grey", linestyle=style, linewidth=0.9, label=baseline.keys["guidance"]
             )
+    axes.autoscale_view()
 
 
 def _plain_ticks(axis: Axis, *, minor: bool) -> None:

@@ -90,8 +90,8 @@ figures:
     where: {coupling: independent, projection: [none, es]}
     rows: [dataset, projection]
     columns: guidance
-  figure_6: {kind: curves, caption: "Lyapunov Guidance, Figure 6: W2 against the stopping time, with 95% intervals", grid: stopping, y: w2, columns: guidance, lines: projection}
-  figure_6_steps: {kind: lines, caption: "W2 at t = 1 against the number of steps, with 95% intervals", grid: steps, x: steps, y: w2, rows: coupling, columns: guidance, lines: projection}
+  figure_6: {kind: curves, caption: "Lyapunov Guidance, Figure 6: W2 against the stopping time at scale 1 and delta 0.4, with 95% intervals", grid: stopping, y: w2, columns: guidance, lines: projection}
+  figure_6_steps: {kind: lines, caption: "W2 at t = 1 against the number of steps at scale 1 and delta 0.4, with 95% intervals", grid: steps, x: steps, y: w2, rows: coupling, columns: guidance, lines: projection}
   figure_8:
     kind: scatter
     caption: "Lyapunov Guidance, Figure 8: every projection. Shading is V"

@@ -35,15 +35,15 @@ def run(
             figure = KINDS[layout["kind"]](Material(rows, baselines, layout, folder.parents[1])) if rows else None
             if figure is None:
                 continue
-            for suffix in ("pdf", "png"):
+            for suffix in ("png", "pdf"):
                 files.append(results / "figures" / f"{slug(name)}_{slug(label)}.{suffix}")
                 with atomic(files[-1]) as temporary:
                     figure.savefig(temporary)
-                # The layout is solved once for both files.
+                # The layout is solved once, for the PNG, whose text is the wider.
                 figure.set_layout_engine("none")
         text = caption(layout["caption"], rows, tier, datasets)
         figures.append(
-            {"file": files[-1].relative_to(results).as_posix(), "caption": text, "cost": layout["kind"] == "cost"}
+            {"file": files[-2].relative_to(results).as_posix(), "caption": text, "cost": layout["kind"] == "cost"}
         )
     publish(folder, name, "figures", files, {"figures": figures})
     summarise(results)
