@@ -4,12 +4,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from flowsteer.study.catalogue import COUPLINGS, GUIDANCE, PROJECTIONS
 from flowsteer.study.claims import measure
 from flowsteer.study.config import slug
 from flowsteer.study.full_table import blocks_of, full_table
 from flowsteer.study.pivot_table import pivot_table
 from flowsteer.study.publishing import publish, results_of
-from flowsteer.study.records import Series, group, read_records, select
+from flowsteer.study.records import NAMES, Series, group, read_records, select
 from flowsteer.study.render import Table, html_table, markdown
 from flowsteer.study.statistics import estimate
 from flowsteer.study.summary import declared_claims, summarise, write_table
@@ -77,6 +78,9 @@ def _best(text: str, rows: list[Series], baselines: list[Series], metrics: list[
         nearest = sorted(range(len(tied)), key=lambda at: abs(means[at] - means[0]))[: TIES_SHOWN + 1]
         shown |= {id(tied[at]) for at in nearest}
         hidden += len(tied) - len(nearest)
+    # Whoever brought a method wants to see it, best or not.
+    built_in = {*COUPLINGS, *GUIDANCE, *PROJECTIONS}
+    shown |= {id(row) for row in rows if not {row.keys[name] for name in NAMES[1:]} <= built_in}
     unguided = ("none", "none")
     brief = list(dict.fromkeys([*metrics[:HEADLINE_METRICS], "network_calls"]))
     table = full_table(
@@ -87,5 +91,5 @@ def _best(text: str, rows: list[Series], baselines: list[Series], metrics: list[
         lambda row: id(row) in shown or (row.keys["guidance"], row.keys["projection"]) == unguided,
     )
     more = f"; {hidden} more tie" if hidden else ""
-    table.notes.append(f"Shown: the unguided start, the best and its nearest ties{more}. The full table has every row.")
+    table.notes.append(f"Shown: the unguided start, own methods, the best and its nearest ties{more}.")
     return table
