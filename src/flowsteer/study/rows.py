@@ -71,7 +71,8 @@ class GridRows:
         grid = self.grid
         # Every table starts from the unguided row.
         methods = dict.fromkeys([("none", "none"), *product(grid.guidance, grid.projections)])
-        size = len(methods) * prod(map(len, (grid.datasets, grid.couplings, grid.seeds, *grid.sweep.values())))
+        crossed: list[list[Any]] = [grid.datasets, grid.couplings, grid.seeds, *grid.sweep.values()]
+        size = len(methods) * prod(map(len, crossed))
         if size > MOST_ROWS:
             raise InputError(f"A grid of up to {size:,} rows is past the limit of {MOST_ROWS:,}. Split or thin it.")
         for dataset, coupling, (guidance, projection) in product(grid.datasets, grid.couplings, methods):
