@@ -5,7 +5,8 @@ couplings: [independent, global_ot, class_ot, entropic_ot, semidiscrete_ot]
 guidance: [none, cfg, cfg_interval, cfg_zero_star, apg, autoguidance, gradient]
 projections: [none, es, as, cs, cs_strict]
 seeds: [0, 1, 2]
-network: {kind: mlp, width: 64, depth: 3, activation: silu, frequencies: 4, octaves: 4}
+# No waves of x, as in the notebook: they sharpen the modes, but spoil the extrapolation that Global Transport rests on.
+network: {kind: mlp, width: 64, depth: 3, activation: silu, frequencies: 4}
 train: {steps: 1200, batch: 256, lr: 1.0e-2, decay: cosine, warmup: 50, label_dropout: 0.15}
 helpers:
   weak: {train: {steps: 200}}
@@ -85,6 +86,7 @@ tiers:
     guidance: [none, cfg]
     projections: [none]
     seeds: [0]
+    network: {octaves: 4}
     train: {steps: 150, batch: 64, pairs: 256}
     helpers: {weak: {train: {steps: 20}}, classifier: {train: {steps: 50}}, student: {train: {steps: 20, batch: 64}}}
     sample: {count: 128}
@@ -104,7 +106,7 @@ tiers:
       classifier: {couplings: null, tune: {scale: [0.25, 0.5, 1, 2, 4], delta: [0.5, 2, 8]}}
   paper:
     seeds: [0, 1, 2, 3, 4]
-    network: {width: 256, octaves: 0}
+    network: {width: 256}
     train: {steps: 8000, lr: 1.0e-3, decay: constant, warmup: 0}
     helpers: {weak: {train: {steps: 1000}}, classifier: {train: {steps: 4000}}, student: {train: {steps: 8000, lr: 5.0e-4}}}
     sample: {count: 8000, batch: 8000, steps: 64, trail_samples: 4000, trail_times: 33, block: seed}
