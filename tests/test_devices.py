@@ -19,10 +19,17 @@ def gpus(monkeypatch, tmp_path):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     monkeypatch.delenv("SLURM_JOB_ID", raising=False)
 
-    def pretend(names, *, usable=True):
+    def pretend(names, *, usable=True, driver="580.65.06", build="13.0", capability=(8, 0)):
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", names)
         monkeypatch.setattr(torch.cuda, "device_count", lambda: len(names.split(",")) if names else 0)
         monkeypatch.setattr(torch.cuda, "is_available", lambda: usable and bool(names))
+        monkeypatch.setattr(torch.cuda, "get_device_capability", lambda gpu: capability)
+        monkeypatch.setattr(torch.cuda, "get_device_name", lambda gpu: "card")
+        monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_75", "sm_90a", "sm_100", "compute_120"])
+        monkeypatch.setattr(torch.version, "cuda", build)
+        (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\necho '{driver}'\necho '{driver}'\n")
+        (tmp_path / "nvidia-smi").chmod(0o755)
+        monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
 
     return pretend
 
@@ -48,9 +55,27 @@ def test_too_few_or_unusable_gpus_break_a_promise_only(gpus):
     assert claimed(4, promised=False) == [0, 1]
     assert claimed(0) == []
     gpus("0,1", usable=False)
-    with pytest.raises(InputError, match="driver"):
+    with pytest.raises(InputError, match="Run it where"):
         claimed(1)
     assert claimed(1, promised=False) == []
+
+
+@pytest.mark.parametrize(
+    ("machine", "cause"),
+    [
+        ({"driver": "550.54.15"}, r"driver 550.54.15 is too old .* CUDA 13.0 build, which needs 580.* CUDA 12 build"),
+        ({"driver": "470.57.02", "build": "12.6"}, "needs 525 or newer. Have the driver updated"),
+        ({"build": None}, "built without CUDA.* CUDA 13 build: pip install"),
+        ({"usable": True, "capability": (7, 0)}, r"capability 7.0, .* needs 7.5 or more.* CUDA 12.6 build"),
+        ({"driver": "Failed to initialize NVML"}, "finds 0. Run it where"),
+    ],
+)
+def test_a_build_that_does_not_suit_the_machine_is_named(gpus, capsys, machine, cause):
+    gpus("0", **{"usable": False} | machine)
+    with pytest.raises(InputError, match=cause) as refusal:
+        claimed(1)
+    assert claimed(1, promised=False) == []
+    assert ("running on the CPU" in capsys.readouterr().err) == ("Run it where" not in str(refusal.value))
 
 
 @pytest.mark.parametrize("allocation", [None, "17"])

@@ -2,7 +2,8 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import torch
@@ -50,31 +51,63 @@ def clock(device: torch.device) -> float:
     return time.perf_counter()
 
 
+class Stopwatch:
+    """Adds up the seconds of several blocks. A GPU notes the times itself, so only `seconds` waits for it."""
+
+    def __init__(self) -> None:
+        self._on_cpu, self._marks = 0.0, list[tuple[torch.Event, torch.Event]]()
+
+    @contextmanager
+    def running(self, device: torch.device) -> Iterator[None]:
+        if device.type == "cpu":
+            started = clock(device)
+            yield
+            self._on_cpu += clock(device) - started
+            return
+        start, end = (torch.Event(device, enable_timing=True) for _ in range(2))
+        start.record()
+        yield
+        end.record()
+        self._marks.append((start, end))
+
+    def seconds(self) -> float:
+        for _, end in self._marks:
+            end.synchronize()
+        return self._on_cpu + sum(start.elapsed_time(end) for start, end in self._marks) / 1000
+
+
 @dataclass
 class Monitor:
     """Counts steps where the rate was limited, where the velocity broke the variant's inequality, and where V rose.
 
     Steps are held back and judged in bulk, on a separate clock, so that watching is not charged to the method.
+    The counts stay on the device until `finish` adds them to `totals`.
     """
 
     descent: Descent
     variant: Variant
     totals: Counter[str] = field(default_factory=Counter)
-    seconds: float = 0.0
+    stopwatch: Stopwatch = field(default_factory=Stopwatch)
+    _counts: dict[str, Tensor] = field(default_factory=dict)
     _held: list[tuple[Tensor, Tensor, Tensor]] = field(default_factory=list)
     _previous: Tensor | None = None
 
     def observe(self, x: Tensor, t: Tensor, velocity: Tensor) -> None:
         self._held.append((x, t, velocity))
         if len(self._held) * x.numel() > HELD_VALUES:
-            self._judge(x.device)
-
-    def finish(self, samples: Tensor) -> None:
-        self._judge(samples.device, samples)
+            with self.stopwatch.running(x.device):
+                self._judge()
 
     @torch.no_grad()
-    def _judge(self, device: torch.device, samples: Tensor | None = None) -> None:
-        started = clock(device)
+    def finish(self, samples: Tensor) -> None:
+        with self.stopwatch.running(samples.device):
+            self._judge()
+            self._compare(self.descent.energy.above_floor(self.descent.energy(samples)))
+            self.totals.update({name: int(count) for name, count in self._counts.items()})
+        self._counts, self._previous = {}, None
+
+    @torch.no_grad()
+    def _judge(self) -> None:
         for x, t, velocity in self._held:
             demand = self.descent(x, t)
             speed = torch.zeros_like(demand.speed) if self.variant is asymptotic else demand.speed
@@ -84,16 +117,15 @@ class Monitor:
             if self.variant is cs_strict:
                 broken |= flat(velocity * demand.direction > slack).any(1)
             self.totals["steps"] += len(x)
-            self.totals["violations"] += int(broken.sum())
-            self.totals["limited"] += 0 if self.variant is asymptotic else int(demand.limited.sum())
+            self._count("violations", broken)
+            self._count("limited", demand.limited & (self.variant is not asymptotic))
             self._compare(demand.value)
         self._held.clear()
-        if samples is not None:
-            self._compare(self.descent.energy.above_floor(self.descent.energy(samples)))
-            self._previous = None
-        self.seconds += clock(device) - started
 
     def _compare(self, value: Tensor) -> None:
         if self._previous is not None:
-            self.totals["ascents"] += int((value > self._previous * (1 + 1e-6)).sum())
+            self._count("ascents", value > self._previous * (1 + 1e-6))
         self._previous = value
+
+    def _count(self, name: str, happened: Tensor) -> None:
+        self._counts[name] = self._counts.get(name, 0) + happened.sum()

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor
 
+from flowsteer.precision import tf32
+
 Field = Callable[[Tensor, Tensor], Tensor]
 
 
@@ -23,9 +25,28 @@ def widened(x: Tensor) -> Tensor:
     return x if x.element_size() >= 4 else x.float()
 
 
-def full_precision(x: Tensor) -> torch.autocast:
-    """A block whose matrix products a caller's autocast does not lower. Distances lose all their digits to it."""
-    return torch.autocast(x.device.type, enabled=False)
+@contextmanager
+def full_precision(x: Tensor) -> Iterator[None]:
+    """A block whose matrix products a caller's autocast or TF32 does not lower. Distances lose their digits to both."""
+    with torch.autocast(x.device.type, enabled=False), tf32(x.device, enabled=False):
+        yield
+
+
+def sent(tensor: Tensor, device: torch.device | str) -> Tensor:
+    """From the host to `device`. A plain `to` would first wait until a GPU has done all its work."""
+    return tensor.to(device, non_blocking=True)
+
+
+def time_on(device: torch.device | str, t: Tensor) -> Tensor:
+    """A time of the host's, sent to `device`. It keeps the original for `on_host`."""
+    if (there := sent(t, device)) is not t:
+        there.on_host = t  # type: ignore[attr-defined]
+    return there
+
+
+def on_host(t: Tensor) -> Tensor:
+    """A time for Python to branch on. Given one of a solver's equal steps, this does not wait for the GPU."""
+    return t.on_host if hasattr(t, "on_host") else t.cpu()
 
 
 def flat(x: Tensor) -> Tensor:

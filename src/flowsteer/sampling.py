@@ -10,7 +10,7 @@ from typing import cast
 import torch
 from torch import Tensor
 
-from flowsteer.fields import Field, velocity_of, widened
+from flowsteer.fields import Field, time_on, velocity_of, widened
 
 Observer = Callable[[Tensor, Tensor, Tensor], None]
 
@@ -34,7 +34,8 @@ class Span:
 
     def march(self, field: Field, x: Tensor, slope: Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]) -> Tensor:
         """Equal steps, each along `slope(x, velocity, t, next t)`."""
-        for t, after in pairwise((torch.arange(self.steps + 1, dtype=torch.float64) * self.until / self.steps).to(x)):
+        times = (torch.arange(self.steps + 1, dtype=torch.float64) * self.until / self.steps).to(x.dtype)
+        for t, after in pairwise(time_on(x.device, each) for each in times):
             velocity = field(x, t)
             if self.observe is not None:
                 self.observe(x, t, velocity)

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from flowsteer.pieces.values import Count, Fraction, Real, Strict, Whole
 
 MOST_OT_BATCH = 16_384
-Precision = Literal["float32", "bf16"]
+Precision = Literal["strict", "float32", "bf16"]
 Batch = Annotated[Count, Field(le=1_000_000)]
 
 

@@ -13,6 +13,7 @@ from flowsteer.energy import Energy
 from flowsteer.fields import Field, flat, per_sample
 from flowsteer.guidance.selection import Selection
 from flowsteer.pieces.code import call_with, needs_of
+from flowsteer.precision import in_precision, tf32
 from flowsteer.projection import Constraint, Descent, projected
 from flowsteer.randomness import Sampler, draw_rows
 from flowsteer.samplers.loop import Loop
@@ -79,12 +80,7 @@ class Steering:
 
     def counted(self, network: Callable[..., Tensor]) -> Callable[..., Tensor]:
         """Domains pass each velocity or guidance network through this. Only the network runs in lower precision."""
-
-        def lowered(x: Tensor, *rest: object) -> Tensor:
-            with torch.autocast(self.device.type, torch.bfloat16):
-                return network(x, *rest).to(x.dtype)
-
-        return self.counter.counted(lowered if self.solving.precision == "bf16" else network)
+        return self.counter.counted(in_precision(network, self.solving.precision))
 
     @torch.no_grad()
     def run(self, problem: Problem) -> Tensor:
@@ -92,10 +88,11 @@ class Steering:
         # Offers are made on demand, and loading a network is no cost of the method.
         offers = {need: problem.offers[need] for need in (*needs_of(self.guidance), "energy") if need in problem.offers}
         started = clock(self.device)
-        if "loop" in needs_of(self.guidance):
-            samples, watching = self._delegate(offers, problem), 0.0
-        else:
-            samples, watching = self._follow(call_with(self.guidance, offers), problem)
+        with tf32(self.device, enabled=False):
+            if "loop" in needs_of(self.guidance):
+                samples, watching = self._delegate(offers, problem), 0.0
+            else:
+                samples, watching = self._follow(call_with(self.guidance, offers), problem)
         self.seconds += clock(self.device) - started - watching
         self.totals.update(samples=len(samples))
         return samples if samples.abs().max() < LARGEST_SANE_VALUE else self._without_runaways(samples, problem)
@@ -147,7 +144,7 @@ class Steering:
                 path = torch.stack([run[1] for run in runs], 1)[torch.arange(len(followed)), followed]
         self.totals.update(monitor.totals if monitor else {})
         self.trail = {"trail": path, "trail_times": times}
-        return samples, monitor.seconds if monitor else 0.0
+        return samples, monitor.stopwatch.seconds() if monitor else 0.0
 
     def _constrain(self, guided: Field, problem: Problem) -> tuple[Field, Monitor | None]:
         free, energy = problem.free, problem.offers.get("energy")

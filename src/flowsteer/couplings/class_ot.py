@@ -42,11 +42,12 @@ def class_ot(
         return _within_classes(noise, data, condition)
     if condition.ndim == 1:
         condition = torch.nn.functional.one_hot(condition.unique(return_inverse=True)[1])
-    noise, data, condition = noise.double(), data.double(), condition.double()
+    device = noise.device
+    noise, data, condition = (each.cpu().double() for each in (noise, data, condition))
     distance = torch.cdist(noise, data).square_()
     beta = search_weight(distance, condition, share) if weight is None else weight * float(distance.mean())
     tag = math.sqrt(beta) * condition
-    return assign(torch.cat([noise, tag], 1), torch.cat([data, tag], 1))
+    return assign(torch.cat([noise, tag], 1), torch.cat([data, tag], 1)).to(device)
 
 
 def search_weight(distance: Tensor, condition: Tensor, share: float) -> float:

@@ -10,7 +10,7 @@ from typing import Annotated
 import torch
 from torch import Tensor
 
-from flowsteer.fields import Field, dot, end_point, velocity_of, widened
+from flowsteer.fields import Field, dot, end_point, on_host, velocity_of, widened
 from flowsteer.pieces.facts import GuidanceWeight, Positive, Setting, piece
 
 
@@ -35,7 +35,7 @@ def apg(
         left = (1 - t).clamp_min(1e-4)
         difference = left * (conditional - velocity_of(unconditional, x, t))
         if momentum:
-            carried = difference = difference + (momentum * carried if t > 0 else 0)
+            carried = difference = difference + (momentum * carried if on_host(t) > 0 else 0)
         largest = largest_rms * math.sqrt(x[0].numel())
         difference = difference * torch.clamp_max(largest / (dot(difference, difference).sqrt() + 1e-12), 1)
         predicted = end_point(x, t, conditional)

@@ -5,7 +5,7 @@ t = 0 is noise, so Global Transport's interval is [0.3, 1].
 
 from torch import Tensor
 
-from flowsteer.fields import Field, velocity_of
+from flowsteer.fields import Field, on_host, velocity_of
 from flowsteer.guidance.cfg import cfg
 from flowsteer.pieces.facts import GuidanceWeight, Share, piece
 
@@ -21,6 +21,6 @@ def cfg_interval(
     inside = cfg(field, unconditional, w=w)
 
     def guided(x: Tensor, t: Tensor) -> Tensor:
-        return inside(x, t) if start - ROUNDING <= float(t) <= end + ROUNDING else velocity_of(field, x, t)
+        return inside(x, t) if start - ROUNDING <= float(on_host(t)) <= end + ROUNDING else velocity_of(field, x, t)
 
     return guided

@@ -1,4 +1,8 @@
-"""How the strength of an approximate guidance changes with time. Source: Feng et al. (2025)."""
+"""How the strength of an approximate guidance changes with time.
+
+The first four schedules are those of Feng et al. (2025). `score` and `variance` are ours: theirs are 1 / (t + 0.1) - 1
+and its square, which changes sign at t = 0.9.
+"""
 
 import math
 from collections.abc import Callable

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from flowsteer.energy import Energy, require_energy
-from flowsteer.fields import Field, end_point, full_precision, velocity_of, widened
+from flowsteer.fields import Field, end_point, full_precision, on_host, sent, velocity_of, widened
 from flowsteer.guidance.schedules import ScheduleName, strength
 from flowsteer.pieces.facts import Draws, Positive, Scale, piece
 from flowsteer.randomness import generator
@@ -34,8 +34,9 @@ def sim_mc(
         velocity = velocity_of(field, x, t)
         predicted = end_point(x, t, velocity)[:, None]
         # All samples share a step's offsets, so none depends on its batch. Opposite pairs make their mean exactly 0.
-        half = torch.randn((draws + 1) // 2, *x.shape[1:], generator=generator("sim_mc", seed, round(float(t), 6)))
-        offsets = std * torch.cat([half, -half]).to(x)
+        chance = generator("sim_mc", seed, round(float(on_host(t)), 6))
+        half = sent(torch.randn((draws + 1) // 2, *x.shape[1:], generator=chance), x.device)
+        offsets = std * torch.cat([half, -half]).to(x.dtype)
         parts = offsets.split(max(1, VALUES_AT_ONCE // x.numel()))
         energies = torch.cat([energy.of_candidates(predicted + part) for part in parts], 1)
         shares = torch.softmax(-widened(energies), 1).to(offsets)

@@ -19,6 +19,7 @@ from flowsteer.models.diffusers_files import (
 )
 from flowsteer.models.diffusion import Denoiser, DiffusionFlow, Prediction
 from flowsteer.models.model import Model
+from flowsteer.precision import tf32, with_tf32
 from flowsteer.sources import Gaussian
 
 
@@ -123,8 +124,9 @@ class _Latents:
         self.autoencoder, self.scale, self.shift = autoencoder, config.scaling_factor, config.get("shift_factor") or 0.0
 
     def encode(self, pixels: Tensor) -> Tensor:
-        encoded = self.autoencoder.encode(pixels)
+        with tf32(pixels.device):
+            encoded = self.autoencoder.encode(pixels)
         return ((encoded.latents if "latents" in encoded else encoded.latent_dist.mean) - self.shift) * self.scale
 
     def decode(self, latents: Tensor) -> Tensor:
-        return self.autoencoder.decode(latents / self.scale + self.shift).sample
+        return with_tf32(lambda scaled: self.autoencoder.decode(scaled).sample)(latents / self.scale + self.shift)

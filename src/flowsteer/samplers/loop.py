@@ -6,6 +6,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
+from flowsteer.fields import sent, time_on
 from flowsteer.randomness import Sampler, draw_rows
 from flowsteer.sources import Gaussian
 
@@ -47,11 +48,11 @@ class Loop:
     @property
     def times(self) -> Tensor:
         """From 0 at noise to 1 at data, in equal steps."""
-        return (torch.arange(self.steps + 1, dtype=torch.float64) / self.steps).to(self.device, torch.float32)
+        return sent(self._times, self.device)
 
     def intervals(self) -> list[tuple[Tensor, Tensor]]:
         """The time at which each step starts, and that at which it ends."""
-        return list(pairwise(self.times))
+        return list(pairwise(time_on(self.device, t) for t in self._times))
 
     def start(self) -> Tensor:
         """In a study, this is the noise that every other method starts these samples from."""
@@ -59,7 +60,7 @@ class Loop:
 
     def draw(self, sampler: Sampler, *name: object) -> Tensor:
         """One draw a sample from `sampler(count, generator)`, such as a source's `sample`."""
-        return draw_rows(sampler, self.rows, *self.key, "sampler", *name).to(self.device)
+        return sent(draw_rows(sampler, self.rows, *self.key, "sampler", *name), self.device)
 
     def normal(self, *name: object, shape: tuple[int, ...] | None = None) -> Tensor:
         """Of shape (B, *shape), and by default shaped like the samples."""
@@ -76,3 +77,7 @@ class Loop:
     def report(self, name: str, values: Tensor) -> None:
         """One value a sample. A study's tables can show their mean."""
         self.reported[name] = values
+
+    @property
+    def _times(self) -> Tensor:
+        return (torch.arange(self.steps + 1, dtype=torch.float64) / self.steps).float()

@@ -61,9 +61,10 @@ class Particles:
         """Each particle's parent. It is itself where the group's effective size is still large enough."""
         total = self._own.shape[1]
         due = (self._size < RESAMPLE_BELOW * total)[:, None]
-        parents = (
-            torch.where(due, self._systematic(self._log_weights, total, step), self._own) if due.any() else self._own
-        )
+        # Asking a GPU whether any group is due would cost more than it saves.
+        if due.is_cpu and not due.any():
+            return self._own
+        parents = torch.where(due, self._systematic(self._log_weights, total, step), self._own)
         self._log_weights = torch.where(due, 0.0, self._log_weights)
         self._potential, self._ancestors = self._potential.gather(1, parents), self._ancestors.gather(1, parents)
         self._allowed = self._allowed.gather(1, parents)

@@ -50,7 +50,7 @@ def smc(
         parents = swarm.resample(step)
         x, predicted = swarm.inherit(x, parents), swarm.inherit(predicted, parents)
         aim = predicted
-        if earlier is not None and s < 1:
+        if earlier is not None and step < loop.steps - 1:
             ahead = (s.logit() - t.logit()) / (t.logit() - loop.times[step - 1].logit())
             aim = predicted + ahead / 2 * (predicted - swarm.inherit(earlier, parents))
         kept = (t * (1 - s) / (s * (1 - t))) ** eta

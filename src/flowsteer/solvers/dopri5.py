@@ -1,4 +1,7 @@
-"""The adaptive method of Dormand and Prince, from torchdiffeq. Every sample has to meet the tolerance."""
+"""The adaptive method of Dormand and Prince, from torchdiffeq. Every sample has to meet the tolerance.
+
+The host decides whether to accept each step, so unlike the other solvers this one waits for a GPU as it goes.
+"""
 
 import torch
 from torch import Tensor
@@ -14,9 +17,10 @@ MOST_STEPS = 1000
 def dopri5(field: Field, x: Tensor, span: Span) -> Tensor:
     from torchdiffeq import odeint
 
-    times = torch.tensor([0.0, span.until], dtype=torch.float64, device=x.device)
+    times = torch.tensor([0.0, span.until], dtype=x.dtype, device=x.device)
     options = {
         "step_t": times[1:],  # Without it the last step would ask the field about times beyond the end.
+        "dtype": x.dtype,  # Of its times and step sizes. Some devices have no float64.
         "max_num_steps": MOST_STEPS,
         "norm": lambda error: error.reshape(len(x), -1).square().mean(1).amax().sqrt(),
     }

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from flowsteer.fields import Field
+from flowsteer.fields import Field, on_host, time_on
 from flowsteer.pieces.facts import piece
 from flowsteer.sampling import Span
 
@@ -10,7 +10,7 @@ from flowsteer.sampling import Span
 @piece(title="midpoint", calls=2)
 def midpoint(field: Field, x: Tensor, span: Span) -> Tensor:
     def slope(x: Tensor, velocity: Tensor, t: Tensor, after: Tensor) -> Tensor:
-        return field(x.add(velocity, alpha=span.size / 2), (t + after) / 2)
+        return field(x.add(velocity, alpha=span.size / 2), time_on(x.device, (on_host(t) + on_host(after)) / 2))
 
     return span.march(field, x, slope)
 

@@ -129,7 +129,8 @@ def _make(folder: Path, spec: Spec) -> None:
         }
         # What was made from a failure is made again with it.
         made = replace(made, failed=made.failed or any(each and each.get("failed") for each in parents))
-        write_json(folder / PROVENANCE, facts | environment(devices[0]) | manifest(folder, made))
+        precision = getattr(decode(spec["arguments"].get("train"), folder.parents[1]), "precision", None)
+        write_json(folder / PROVENANCE, facts | environment(devices[0], precision) | manifest(folder, made))
 
 
 def _usage() -> list[resource.struct_rusage]:
@@ -148,11 +149,14 @@ def _work_in_ranks(folder: Path, devices: list[str]) -> Made:
 
 
 def _select_gpu() -> None:
-    """Seeds and pinned memory go to the current GPU, whichever holds the tensors."""
+    """Seeds and pinned memory go to the current GPU, whichever holds the tensors. Only networks get TF32."""
     if os.environ["FLOWSTEER_DEVICE"] != "cpu":
         import torch
 
+        from flowsteer.precision import set_tf32
+
         torch.cuda.set_device(runtime.device())
+        set_tf32(products=False, convolutions=False)
 
 
 def _work(folder: Path, spec: Spec) -> Made:

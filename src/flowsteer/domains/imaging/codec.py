@@ -7,6 +7,7 @@ from torch import Tensor
 
 from flowsteer.domains.imaging.pretrained import frozen, loading
 from flowsteer.errors import InputError, require
+from flowsteer.precision import tf32, with_tf32
 
 SD_SCALE = 0.18215
 
@@ -49,13 +50,17 @@ class Vae:
 
     def encode(self, pixels: Tensor) -> tuple[Tensor, ...]:
         """The posterior's mean and deviation, before scaling."""
-        posterior = self.model.encode(pixels.to(self.device)).latent_dist
+        with tf32(torch.device(self.device)):
+            posterior = self.model.encode(pixels.to(self.device)).latent_dist
         return posterior.mean.to(pixels.device), posterior.std.to(pixels.device)
 
     def decode(self, latents: Tensor) -> Tensor:
         """Pixels in [-1, 1] from scaled latents, such as a flow's samples."""
-        parts = (self.model.decode(part.to(self.device).float() / self.scale) for part in latents.split(self.batch))
-        return torch.cat([part.sample.clamp(-1, 1).to(latents.device) for part in parts])
+        parts = (self.unclipped(part.to(self.device)) for part in latents.split(self.batch))
+        return torch.cat([part.clamp(-1, 1).to(latents.device) for part in parts])
+
+    def unclipped(self, latents: Tensor) -> Tensor:
+        return with_tf32(lambda scaled: self.model.decode(scaled).sample)(latents.float() / self.scale)
 
 
 def load_codec(vae: str | Path | None, device: str | torch.device = "cpu", batch: int = 8) -> Identity | Vae:

@@ -12,5 +12,4 @@ from flowsteer.domains.shared.own_energy import Decoder
 def pixels_of(*, vae: str | Path | None) -> Decoder:
     if vae is None:
         return Decoder()
-    codec = Vae(str(vae), runtime.device(), batch=1)
-    return Decoder(lambda latents: codec.model.decode(latents.float() / codec.scale).sample)
+    return Decoder(Vae(str(vae), runtime.device(), batch=1).unclipped)

@@ -13,6 +13,7 @@ from flowsteer.domains.shared.case import network_in
 from flowsteer.domains.shared.own_energy import Decoder
 from flowsteer.energy import Energy
 from flowsteer.fields import Field
+from flowsteer.precision import with_tf32
 from flowsteer.randomness import draw_rows, seed_of
 from flowsteer.sampling import sample
 from flowsteer.sources import Source, Support
@@ -24,8 +25,10 @@ def held_field(steering: Steering, free: Tensor, *, flow: Path) -> Field:
     return lambda x, t: velocity(x, t) * free
 
 
-def value_energy(given: Tensor, free: Tensor, *, value: Path, floor: Path) -> Energy:
-    return plan_energy(network_in(value), network_in(floor), given, free)
+def value_energy(steering: Steering, given: Tensor, free: Tensor, *, value: Path, floor: Path) -> Energy:
+    """Never in bf16, whose 8 bits could not tell similar plans apart."""
+    network = network_in(value) if steering.solving.precision == "strict" else with_tf32(network_in(value))
+    return plan_energy(network, network_in(floor), given, free)
 
 
 def plans_in_units(*, data: Path) -> Decoder:

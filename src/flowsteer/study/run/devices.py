@@ -16,7 +16,7 @@ POLL_SECONDS = 0.2
 
 
 def visible_gpus() -> list[str]:
-    """Their names on this machine, in torch's order. A GPU whose driver is too old for torch does not count."""
+    """Their names on this machine, in torch's order."""
     import torch
 
     count = torch.cuda.device_count() if torch.cuda.is_available() else 0
@@ -27,13 +27,18 @@ def visible_gpus() -> list[str]:
 @contextmanager
 def claim_gpus(wanted: int, *, promised: bool) -> Iterator[list[int]]:
     """The numbers of the GPUs to use; none means the CPU. Without a promise, a job makes do with fewer."""
-    names = visible_gpus() if wanted else []
+    fault = None
+    if wanted:
+        from flowsteer.driver import mismatch
+
+        fault = mismatch()
+    names = visible_gpus() if wanted and not fault else []
     if promised and len(names) < wanted:
-        raise InputError(
-            f"This job was promised {wanted} GPU(s) and finds {len(names)}. Run it where there are enough, "
-            + ("lower compute.train_devices, " if names else "check that the driver suits torch, ")
-            + "or set `device: cpu`."
-        )
+        fewer = "lower compute.train_devices, " if names else ""
+        remedy = fault or f"Run it where there are enough, {fewer}or set `device: cpu`."
+        raise InputError(f"This job was promised {wanted} GPU(s) and finds {len(names)}. {remedy}")
+    if fault:
+        runtime.say(f"running on the CPU. {fault}")
     if not names:
         yield []
         return

@@ -33,13 +33,17 @@ def version(package: str) -> str:
         return "not installed"
 
 
-def environment(device: str) -> dict[str, Any]:
+def environment(device: str, precision: str | None = None) -> dict[str, Any]:
+    """Given the setting `precision` of some training or sampling, it also says what the networks multiplied in."""
+    packages = [*PACKAGES, *(name for name in WHERE_USED if name in sys.modules)]
+    versions = {"python": platform.python_version()} | {name: version(name) for name in packages}
+    facts: dict[str, Any] = {"commit": commit(), "device": f"CPU ({platform.machine()})", "versions": versions}
     if device.startswith("cuda"):
         import torch
 
-        device = torch.cuda.get_device_name(device)
-    else:
-        device = f"CPU ({platform.machine()})"
-    packages = [*PACKAGES, *(name for name in WHERE_USED if name in sys.modules)]
-    versions = {"python": platform.python_version()} | {name: version(name) for name in packages}
-    return {"commit": commit(), "device": device, "versions": versions, "date": datetime.now(UTC).date().isoformat()}
+        facts |= {"device": torch.cuda.get_device_name(device), "versions": versions | {"cuda": torch.version.cuda}}
+    if precision:
+        from flowsteer.precision import arithmetic
+
+        facts["precision"] = arithmetic(device, precision)
+    return facts | {"date": datetime.now(UTC).date().isoformat()}
