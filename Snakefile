@@ -11,6 +11,11 @@ PYTHON = sys.executable if study.engine.same_python else "python"
 SCRIPT = Path(workflow.basedir) / "workflow_scripts/job.py"
 
 
+# A profile's `runtime` limits each job. Snakemake would otherwise share it among all the jobs in the queue.
+resource_scopes:
+    runtime="local",
+
+
 localrules:
     tables,
     figures,

@@ -1,4 +1,5 @@
 # Outputs are marked `update`, or Snakemake would delete one that a job of an earlier run has just finished.
+# It deletes a rule's `log` before each attempt, so log.txt, which holds all attempts, is written beside that.
 
 
 rule data:
@@ -9,7 +10,7 @@ rule data:
     output:
         summary=update("{folder}/provenance.json"),
     log:
-        "{folder}/log.txt",
+        "{folder}/.attempt.txt",
     wildcard_constraints:
         folder=".*/artifacts/data/[^/]+",
     priority: study.priority
@@ -22,4 +23,5 @@ rule data:
         python=PYTHON,
         script=SCRIPT,
     shell:
-        "{params.python:q} {params.script:q} {wildcards.folder:q} 2>&1 | tee -a {log:q}"
+        'echo "Attempt of $(date) on $HOSTNAME" >> {wildcards.folder:q}/log.txt; '
+        "{params.python:q} {params.script:q} {wildcards.folder:q} 2>&1 | tee -a {log:q} {wildcards.folder:q}/log.txt"

@@ -1,12 +1,14 @@
 """A failure costs only what failed: the rest is delivered, the status is 1, and the next run tries it again."""
 
 import csv
+import os
 
 import pytest
 from own_code import source, using
 from running import from_scratch, planned, run_here, small_toy, values, write
 
 from flowsteer.domains.toy.scorer import ToyScorer
+from flowsteer.study.run.failures import is_final
 
 # No read of a file or a variable is behind this, so mending it changes no hash.
 FLAKY = """
@@ -141,3 +143,24 @@ def test_a_metric_that_is_nan_in_one_seed_is_a_fault_of_that_row(study):
     assert verdict(study.mean("east", guidance="piece", seed="2")) == "inconclusive"
     assert "(1/4 not finite)" in (study.results / "tables/mine.md").read_text()
     assert [row["status"] == "ok" for row in study.rows(guidance="piece", metric="east")] == [True, True, False, True]
+
+
+@pytest.mark.parametrize(("kind", "status"), [("network", 2), ("guidance", 1)])
+def test_running_out_of_gpu_memory_names_the_settings_to_lower(study, kind, status):
+    config = small_toy(**using(kind))
+    printed = run_here(study, config, status, break_in(study, kind, error="torch.OutOfMemoryError('no luck')"))
+    assert "Lower `train.micro_batch`" in printed.splitlines()[-1]
+    assert any(map(is_final, study.results.glob("artifacts/*/*"))) == (kind == "network")
+
+
+@pytest.mark.parametrize(("error", "devices", "attempts"), [("RuntimeError", 1, 2), ("torch.OutOfMemoryError", 2, 1)])
+def test_a_job_is_retried_with_its_log_kept_unless_the_gpu_s_memory_ran_out(study, error, devices, attempts):
+    break_in(study, "network", "sys.argv[0].endswith('job.py')", f"{error}('no luck')")(None)
+    config = small_toy(**using("network"), compute={"train_devices": devices})
+    (flow,) = [job for job in planned(study, config)[1] if job.rule == "train"]
+    target = os.path.relpath(flow.output, study.folder)
+    printed = study.run(config, target, "--retries", "1", status=1 if attempts > 1 else 2)
+    told = (flow.path / "log.txt").read_text().split("Attempt of ")[1:]
+    assert ["no luck" in each for each in told] == [True] * attempts
+    assert f"Its log: {target.replace('weights.safetensors', 'log.txt')}" in printed
+    assert ("Lower `train.micro_batch`" in printed.splitlines()[-1]) == (attempts == 1)

@@ -14,6 +14,7 @@ import torch
 from running import frozen, make, numbers, one_row, study_of, tensors, wait_for
 
 from flowsteer.errors import InputError
+from flowsteer.storage.files import read_json
 from flowsteer.study.artifacts import is_finished
 from flowsteer.study.plan.preview import preview
 from flowsteer.study.report.partial import show_tables
@@ -206,3 +207,14 @@ def test_tables_of_nothing_write_nothing(study, capsys):
 
 def test_braces_in_the_results_path_are_refused(study):
     assert "braces in results_dir" in study.run(CONFIG | {"results_dir": "runs{old}"}, status=2)
+
+
+def test_every_file_of_an_artifact_is_on_the_disk_before_its_provenance(study, monkeypatch):
+    synced, fsync = [], os.fsync
+    monkeypatch.setattr(os, "fsync", lambda file: (synced.append(os.fstat(file).st_ino), fsync(file)))
+    config = {"tier": "smoke", "run": ["class_images"]}
+    make(folder := next(each for each in frozen(config, study.folder) if each.parent.name == "data"))
+    files = [folder / name for name in read_json(folder / "provenance.json")["files"]]
+    assert folder / "train_labels.npy" in files
+    assert synced[-1] == (folder / "provenance.json").stat().st_ino
+    assert {file.stat().st_ino for file in files} <= set(synced)

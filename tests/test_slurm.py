@@ -1,24 +1,36 @@
 """Run these with `.ci/with-slurm pytest -m slurm`. They submit to no other cluster."""
 
+import copy
 import os
+import re
 import subprocess
 from pathlib import Path
 
 import pytest
 import yaml
-from running import frozen, make, numbers, one_row, tensors, wait_for
+from own_code import source
+from running import frozen, make, numbers, one_row, planned, run_here, small_toy, tensors, wait_for, write
 
 pytestmark = [
     pytest.mark.slurm,
     pytest.mark.skipif("FLOWSTEER_TEST_CLUSTER" not in os.environ, reason="needs the Slurm of .ci/with-slurm"),
 ]
 CONFIG = one_row(train={"steps": 600})
+# On the cluster, a network that outlasts any limit without using the machine, unless it starts from a late step.
+STALLING = """
+import itertools, time
+calls = itertools.count()
+def amount():
+    if sys.argv[0].endswith("job.py") and next(calls) == 20:
+        time.sleep(3600)
+    return 1
+"""
 
 
 def site_profile(study, **changes):
     """The shipped profile, edited as its comments say, and with short polls."""
     profile = yaml.safe_load((study.root / "profiles/slurm/config.yaml").read_text())
-    profile["default-resources"] |= {"slurm_partition": "cpu", "gpu_partition": "gpu", "gpu_model": "dummy"}
+    profile["default-resources"] |= {"slurm_partition": "cpu", "gpu_partition": "gpu", "gpu_model": "dummy-80gb"}
     profile["resources"] = {"runtime": 30, "mem_mb": 32000}
     profile |= {"slurm-status-command": "squeue"}
     profile |= {"slurm-init-seconds-before-status-checks": 1, "seconds-between-status-checks": 1}
@@ -30,6 +42,7 @@ def site_profile(study, **changes):
 def submitted(study):
     """What Slurm knows of this study's jobs, oldest first."""
     fields = ("JobID", "State", "Partition", "TimeLimit", "MinMemory", "tres-per-job", "Comment", "WorkDir")
+    fields += ("StartTime", "EndTime")
     form = ",".join(f"{name}:\t" for name in fields)
     listed = subprocess.check_output(["squeue", "-h", "--states=all", "--sort=i", "--Format", form], text=True)
     jobs = [dict(zip(fields, line.split("\t"), strict=False)) for line in listed.splitlines()]
@@ -56,12 +69,38 @@ def test_slurm_gives_the_local_numbers_after_a_cancelled_job(study, shared_study
     assert "train small-flow-global_ot-seed0 failed (CANCELLED)" in output.read_text()
     assert numbers(study) == numbers(shared_study)
     assert tensors(study) == tensors(shared_study)
-    assert "resuming from step" in next(study.results.glob("artifacts/train/*/log.txt")).read_text()
+    log = next(study.results.glob("artifacts/train/*/log.txt")).read_text()
+    assert log.count("Attempt of ") == 2
+    assert "resuming from step" in log
     jobs = submitted(study)
     assert sorted(job["rule"] for job in jobs) == ["data", "evaluate", "evaluate", "sample", "train", "train"]
     assert {(job["Partition"], job["tres-per-job"]) for job in jobs} == {("cpu", "N/A")}
     asked = [(job["State"], job["TimeLimit"], job["MinMemory"]) for job in jobs if job["rule"] == "train"]
     assert asked == [("CANCELLED", "16:00", "4000M"), ("COMPLETED", "30:00", "6000M")]
+
+
+def test_long_jobs_queue_side_by_side_and_go_on_when_their_time_runs_out(study):
+    write(study, {"own/mine.py": source("network", STALLING)})
+    network = {"network": {"kind": "own/mine.py:piece"}}
+    config = small_toy(**network, seeds=[0, 1], compute={"step_seconds": 60}) | {"checkpoint_seconds": 0}
+    config["experiments"]["mine"]["train"]["steps"] = 30
+    unbroken = copy.copy(study)
+    unbroken.results = study.folder / "unbroken" / "smoke"
+    run_here(unbroken, config)
+    jobs = planned(study, config)[1]
+    weights = [os.path.relpath(job.output, study.folder) for job in jobs if job.rule == "train"]
+
+    # The jobs ask for more than the site's one minute, and have no retries but those that their length earns them.
+    printed = study.run(config, *weights, *site_profile(study, resources={"runtime": 1, "mem_mb": 6000}, retries=0))
+
+    first, second, *later = [job for job in submitted(study) if job["rule"] == "train"]
+    assert [(job["State"], job["TimeLimit"]) for job in (first, second)] == [("TIMEOUT", "1:00")] * 2
+    assert max(first["StartTime"], second["StartTime"]) < min(first["EndTime"], second["EndTime"])
+    assert [job["State"] for job in later].count("COMPLETED") == 2
+    assert "seed0 failed (TIMEOUT)" in printed
+    for file in weights:
+        assert re.search(r"resuming from step [1-9]", (study.folder / file).with_name("log.txt").read_text())
+    assert tensors(study).items() <= tensors(unbroken).items()
 
 
 @pytest.mark.skipif(Path("/dev/nvidia0").exists(), reason="the dummy GPU would lead to a real one")
@@ -77,7 +116,7 @@ def test_a_job_that_finds_no_gpu_behind_the_promise_fails(study):
     printed = study.run(config, *site_profile(study, retries=0), status=2)
     (job,) = submitted(study)
     assert (job["rule"], job["Partition"], job["State"]) == ("train", "gpu", "FAILED")
-    assert job["tres-per-job"].endswith("gpu:dummy:1")
+    assert job["tres-per-job"].endswith("gpu:dummy-80gb:1")
     assert "promised 1 GPU(s) and finds 0" in printed
     assert not study.made("train/*/weights*")
 

@@ -15,7 +15,7 @@ from filelock import FileLock
 from tqdm import tqdm
 
 from flowsteer.errors import InputError
-from flowsteer.storage.files import write_text
+from flowsteer.storage.files import put_in_place, write_text
 
 ATTEMPTS = 4  # in a row without getting further
 PAUSE_SECONDS = 2.0
@@ -133,7 +133,7 @@ def _unpack(archive: Path, path: Path, proof: _Proof) -> None:
                     progress.update(target.write(chunk))
         if fault := _verify(unfinished, path, proof):
             raise InputError(f"{member.filename} in {archive} {fault}. {by_hand}")
-        unfinished.replace(path)
+        put_in_place(unfinished, path)
     # zipfile raises RuntimeError for a password, and for a compression that it lacks.
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise InputError(f"Cannot unpack {path.name} from {archive} ({error}). {by_hand}") from error
@@ -176,7 +176,7 @@ def _fetch(url: str, path: Path, proof: _Proof) -> None:
     if fault:
         unfinished.unlink()
         raise InputError(f"The download of {path.name} from {url} {fault}. It was discarded. {by_hand}")
-    unfinished.replace(path)
+    put_in_place(unfinished, path)
 
 
 def _transfer(url: str, unfinished: Path, version: Path, name: str) -> None:

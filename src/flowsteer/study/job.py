@@ -6,7 +6,7 @@ import sys
 import time
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,13 +14,13 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from flowsteer import runtime
-from flowsteer.errors import InputError, explain
+from flowsteer.errors import InputError
 from flowsteer.pieces.code import WORKFLOW
 from flowsteer.pieces.fingerprints import code_fingerprint, recall
 from flowsteer.pieces.own import code_at, confirm_files
 from flowsteer.pieces.reads import Changed, Reads
 from flowsteer.storage.contents import Contents, signature
-from flowsteer.storage.files import FORMAT, read_json, write_json
+from flowsteer.storage.files import FORMAT, read_json, sync, write_json
 from flowsteer.study.artifacts import (
     FAILURE,
     PROVENANCE,
@@ -37,7 +37,7 @@ from flowsteer.study.artifacts import (
 from flowsteer.study.references import decode, tagged
 from flowsteer.study.run import ranks
 from flowsteer.study.run.devices import claim_gpus
-from flowsteer.study.run.failures import as_refusal, lost_file, refusing
+from flowsteer.study.run.failures import as_refusal, lost_file, record_failure, refusing
 from flowsteer.study.run.provenance import environment
 
 RSS_BYTES = 1 if sys.platform == "darwin" else 1024
@@ -57,7 +57,7 @@ def run(folder: Path) -> None:
     os.environ["FLOWSTEER_CHECKPOINT_SECONDS"] = str(spec["how"]["checkpoint_seconds"])
     if ranks.MEETING in os.environ:
         _select_gpu()
-        with ranks.joined():
+        with _recording_refusal(folder), ranks.joined():
             _work(folder, spec)
         return
     with _alone_in(folder):
@@ -96,11 +96,22 @@ def _recording_failure(folder: Path) -> Iterator[None]:
             discard(root.joinpath(*lost.relative_to(root).parts[:2]), with_shared=False)
             lost.unlink(missing_ok=True)
             error = InputError(f"{lost} was missing or damaged. Run the command again, and it will be made anew.")
-        with suppress(OSError):
-            write_json(folder / FAILURE, {"cause": explain(error), "refusal": isinstance(error, InputError)})
+        record_failure(folder, error)
         if error is raised:
             raise
         raise error from raised
+
+
+@contextmanager
+def _recording_refusal(folder: Path) -> Iterator[None]:
+    """In one of several processes. The others then fail for want of it, and must not hide the cause."""
+    try:
+        yield
+    except Exception as raised:
+        if (refusal := as_refusal(raised)) is None:
+            raise
+        record_failure(folder, refusal)
+        raise refusal from None
 
 
 def _make(folder: Path, spec: Spec) -> None:
@@ -130,7 +141,11 @@ def _make(folder: Path, spec: Spec) -> None:
         # What was made from a failure is made again with it.
         made = replace(made, failed=made.failed or any(each and each.get("failed") for each in parents))
         precision = getattr(decode(spec["arguments"].get("train"), folder.parents[1]), "precision", None)
-        write_json(folder / PROVENANCE, facts | environment(devices[0], precision) | manifest(folder, made))
+        listed = manifest(folder, made)
+        # Arrays that are written in place would otherwise pass for whole after a power cut.
+        for name in listed["files"]:
+            sync(folder / name)
+        write_json(folder / PROVENANCE, facts | environment(devices[0], precision) | listed)
 
 
 def _usage() -> list[resource.struct_rusage]:

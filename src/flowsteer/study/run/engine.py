@@ -3,11 +3,13 @@
 None of it is Snakemake's public interface, so pyproject.toml bounds its version, and tests/test_workflow.py covers it.
 """
 
+import importlib
 import inspect
 import io
 import logging
 import os
 import re
+import shlex
 import signal
 import sys
 from collections.abc import Callable, Mapping
@@ -16,7 +18,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NoReturn
 
-from flowsteer.study.artifacts import job_name
+from flowsteer.study.artifacts import LOG, job_name
 
 CHATTER = (
     *("Select jobs to execute", "Execute ", "Using shell", "Rules claiming", "Conda environments: ignored"),
@@ -33,6 +35,7 @@ class Engine:
     """`errors` holds the cause of each failed job, by its output.
 
     `on_job` is called with "start", "finish" or "fail" and a job's output, and `on_idle` if no job has to run.
+    `is_final` says of a failed job's output that another attempt would fail alike.
     """
 
     def __init__(self, workflow: Any) -> None:
@@ -41,6 +44,7 @@ class Engine:
         self.interrupted, self._stale = False, set[str]()
         self.on_job: Callable[[str, str], None] = lambda event, output: None
         self.on_idle: Callable[[], object] = lambda: None
+        self.is_final: Callable[[str], bool] = lambda output: False
         if self.is_main and not workflow.output_settings.dryrun:
             LOGGER.addFilter(Console(self, terse=not workflow.output_settings.verbose))
 
@@ -107,6 +111,7 @@ class Engine:
         """Readies Snakemake for the run. `minutes` is the longest that a job of each rule may take."""
         workflow = self._workflow
         signal.signal(signal.SIGINT, self._interrupt)
+        workflow.scheduler._handle_error = partial(self._retry, workflow.scheduler._handle_error)
         if self.is_local:
             # The limit is for cluster queues, and under it Snakemake starts one more endless timer for every job.
             workflow.scheduler.job_rate_limiter = None
@@ -117,6 +122,17 @@ class Engine:
             # A job longer than the site's limit goes on from its checkpoint, and each time that takes a retry.
             for rule, longest in minutes.items():
                 workflow.get_rule(rule).restart_times += (longest - 1) // limit.value
+        if model := self.default_resources().get("gpu_model"):
+            _ask_slurm_for(model)
+
+    def _retry(self, handle_error: Callable[..., None], job: Any, *rest: object, **named: object) -> None:
+        """Snakemake knows only how often a rule's jobs are retried, whatever their failure."""
+        retries = job.rule.restart_times
+        job.rule.restart_times = 0 if any(self.is_final(str(output)) for output in job.output) else retries
+        try:
+            handle_error(job, *rest, **named)
+        finally:
+            job.rule.restart_times = retries
 
     def _interrupt(self, *_: object) -> None:
         self.interrupted = True
@@ -176,7 +192,19 @@ class Console(logging.Filter):
             return failed + ("" if local or state else f" {facts.get('rule_msg')}")
         # A local job writes to this terminal, and so has told its own error.
         told = [] if local else log.read_text(encoding="utf-8", errors="replace").splitlines()[-LINES_SHOWN:]
-        return "\n    ".join([f"{failed} Its log: {log}", *told])
+        whole = log.with_name(LOG) if str(log) == facts["log"][0] and log.with_name(LOG).exists() else log
+        return "\n    ".join([f"{failed} Its log: {whole}", *told])
+
+
+def plugin_name(gpu_model: str) -> str:
+    """The Slurm plugin refuses names that Slurm takes, such as a100-80gb, so it gets this in their place."""
+    return re.sub(r"[^A-Za-z0-9_.]", "_", gpu_model)
+
+
+def _ask_slurm_for(gpu_model: str) -> None:
+    plugin: Any = importlib.import_module("snakemake_executor_plugin_slurm")
+    options, stand_in, true = plugin.set_gres_string, plugin_name(gpu_model), shlex.quote(gpu_model)
+    plugin.set_gres_string = lambda job: options(job).replace(f"--gpus={stand_in}:", f"--gpus={true}:")
 
 
 def run_snakemake() -> NoReturn:

@@ -2,18 +2,23 @@
 
 import errno
 import os
+import sys
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from flowsteer import runtime
 from flowsteer.errors import InputError, explain
-from flowsteer.storage.files import Damaged
-from flowsteer.study.artifacts import LOG, RAISED
+from flowsteer.storage.files import Damaged, read_json, write_json
+from flowsteer.study.artifacts import FAILURE, LOG, RAISED
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 NO_RIGHT = (errno.EROFS, errno.EACCES, errno.EPERM, errno.ENOTDIR, errno.EEXIST)
+
+
+class OutOfGpuMemory(InputError):
+    """The same job on the same kind of card would run out again."""
 
 
 @contextmanager
@@ -28,6 +33,11 @@ def refusing() -> Iterator[None]:
 
 
 def as_refusal(error: BaseException) -> InputError | None:
+    if (torch := sys.modules.get("torch")) and isinstance(error, torch.OutOfMemoryError):
+        return OutOfGpuMemory(
+            "The GPU's memory ran out. Lower `train.micro_batch` for training or `sample.batch` for sampling, or use "
+            f"a larger card. The cause: {' '.join(str(error).split())[:300]}"
+        )
     if not isinstance(error, OSError):
         return error if isinstance(error, InputError) else None
     if error.errno in NO_ROOM:
@@ -38,6 +48,17 @@ def as_refusal(error: BaseException) -> InputError | None:
     return InputError(f"Cannot use {error.filename}: {error.strerror}.") if error.errno in NO_RIGHT else None
 
 
+def record_failure(folder: Path, error: BaseException) -> None:
+    """For the tables and the run's last lines. `final` spares the job further attempts in this run."""
+    refusal, final = isinstance(error, InputError), isinstance(error, OutOfGpuMemory)
+    with suppress(OSError):
+        write_json(folder / FAILURE, {"cause": explain(error), "refusal": refusal, "final": final})
+
+
+def is_final(folder: Path) -> bool:
+    return (folder / FAILURE).exists() and read_json(folder / FAILURE).get("final", False)
+
+
 def failure_of(work: Callable[[], object], folder: Path, row: str) -> str:
     """Does the work. If that raises, it returns the cause in one line, and the job's log gets the traceback."""
     try:
@@ -45,12 +66,13 @@ def failure_of(work: Callable[[], object], folder: Path, row: str) -> str:
     except (Exception, SystemExit) as error:
         if getattr(error, "errno", None) in NO_ROOM or lost_file(error, folder.parents[1]):
             raise
-        runtime.say(f"{row} failed: {explain(error)}")
+        cause = explain(refusal if isinstance(refusal := as_refusal(error), OutOfGpuMemory) else error)
+        runtime.say(f"{row} failed: {cause}")
         with (folder / LOG).open("a", encoding="utf-8") as log:
             traceback.print_exc(file=log)
         with (folder / RAISED).open("a", encoding="utf-8") as raised:
-            print(f"{row}: {explain(error)}", file=raised)
-        return explain(error)
+            print(f"{row}: {cause}", file=raised)
+        return cause
     return ""
 
 

@@ -24,8 +24,8 @@ from flowsteer.study.plan.targets import target_rules
 from flowsteer.study.report.digest import first_answer
 from flowsteer.study.run import warm
 from flowsteer.study.run.ending import INTERRUPTED, end_of_run
-from flowsteer.study.run.engine import Engine, leave, signed
-from flowsteer.study.run.failures import refusing
+from flowsteer.study.run.engine import Engine, leave, plugin_name, signed
+from flowsteer.study.run.failures import is_final, refusing
 from flowsteer.study.run.lock import claim
 from flowsteer.study.run.progress import Progress, progress_of
 from flowsteer.study.run.starting import freeze_jobs
@@ -116,6 +116,7 @@ class Workflow:
             self.lock = claim(self.study.results)
             afresh = [job for job in self.jobs if forced[job.output] or job in self._redone]
             freeze_jobs(self.plan, self.jobs, afresh, local=local)
+        self.engine.is_final = lambda output: is_final(Path(output).parent)
         self.engine.take_over(
             {rule: demands.longest_minutes(self.jobs, rule) for rule in {job.rule for job in self.jobs}}
         )
@@ -210,7 +211,7 @@ class Workflow:
         # Of a profile's default-resources, these two are for the jobs with a GPU alone.
         site = self.engine.default_resources()
         if "gpu_model" in site:
-            found["gpu_model"] = lambda wildcards: site["gpu_model"] if self._gpus(wildcards) else ""
+            found["gpu_model"] = lambda wildcards: plugin_name(site["gpu_model"]) if self._gpus(wildcards) else ""
         if "gpu_partition" in site:
             found["slurm_partition"] = lambda wildcards: site.get(
                 "gpu_partition" if self._gpus(wildcards) else "slurm_partition", ""
