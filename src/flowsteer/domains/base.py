@@ -83,6 +83,9 @@ class Planner(Protocol):
     def public_file(self, name: str, declared: str, how_to_get: str) -> Path:
         """A file under data_dir, known by what it is declared to be, so that planning needs none of it."""
 
+    def model(self, name: str) -> str:
+        """A pretrained model that a job will load by its Hugging Face name or its address, for `flowsteer fetch`."""
+
     def checked(self, piece: Piece, fit: Fit, settings: Settings, files: list[str]) -> Code:
         """The code of a piece. A user's has been held to its contract, and is known by all that it reads."""
 
@@ -90,11 +93,24 @@ class Planner(Protocol):
         """What the contract of a user's piece found out, once it has been `checked`."""
 
 
+class PublicArchive(Strict):
+    """A zip. `name` is its place under data_dir."""
+
+    name: str
+    url: str
+    md5: str | None = None
+
+
 class PublicFile(Strict):
-    """`name` is its place under data_dir. Without a `url`, `how` tells a person how to get it."""
+    """`name` is its place under data_dir. Without a `url`, `how` tells a person how to get it.
+
+    It is fetched from its `url` or else its `mirror`, or is the member of an `archive` that has its base name.
+    """
 
     name: str
     url: str | None = None
+    mirror: str | None = None
+    archive: PublicArchive | None = None
     sha256: str | None = None
     how: str = ""
 

@@ -125,18 +125,21 @@ definitions:
 public:
   pbmc3k:
     files:
-      path: {name: cfgen/pbmc3k_train.h5ad, url: "https://zenodo.org/records/15031364/files/pbmc3k_train.h5ad"}
-      test_path: {name: cfgen/pbmc3k_test.h5ad, url: "https://zenodo.org/records/15031364/files/pbmc3k_test.h5ad"}
+      path: &cfgen
+        name: cfgen/pbmc3k_train.h5ad
+        archive: {name: cfgen/datasets.zip, url: "https://zenodo.org/records/15031364/files/datasets.zip?download=1", md5: c0a6582b05e6ce758811e58d703c0aff}
+        how: Run `flowsteer fetch`, or unpack it from datasets.zip of https://zenodo.org/records/15031364 to this place.
+      test_path: {<<: *cfgen, name: cfgen/pbmc3k_test.h5ad}
     expect: {genes.json: {names: 8573}}
   dentategyrus:
     files:
-      path: {name: cfgen/dentategyrus_train.h5ad, url: "https://zenodo.org/records/15031364/files/dentategyrus_train.h5ad"}
-      test_path: {name: cfgen/dentategyrus_test.h5ad, url: "https://zenodo.org/records/15031364/files/dentategyrus_test.h5ad"}
+      path: {<<: *cfgen, name: cfgen/dentategyrus_train.h5ad}
+      test_path: {<<: *cfgen, name: cfgen/dentategyrus_test.h5ad}
     expect: {genes.json: {names: 17002}}
   hlca:
     files:
-      path: {name: cfgen/hlca_core_train.h5ad, url: "https://zenodo.org/records/15031364/files/hlca_core_train.h5ad"}
-      test_path: {name: cfgen/hlca_core_test.h5ad, url: "https://zenodo.org/records/15031364/files/hlca_core_test.h5ad"}
+      path: {<<: *cfgen, name: cfgen/hlca_core_train.h5ad}
+      test_path: {<<: *cfgen, name: cfgen/hlca_core_test.h5ad}
     expect: {genes.json: {names: 27997}}
 
 targets:

@@ -161,11 +161,6 @@ public:
       path: {name: imagenet, how: "Get ILSVRC 2012 from https://image-net.org and put, or link, its train and val folders here, each with one folder a class."}
     expect: {images.json: {classes: 1000, counts.train: 1281167, counts.validation: 50000}}
 
-models:
-  stabilityai/sd-vae-ft-ema: [paper]
-  facebook/dinov2-large: [paper]
-  microsoft/resnet-50: [paper]
-
 targets:
   transport_table_1: [tables/class_images_table_1]
   transport_table_2: [tables/class_images_table_2, tables/class_images_table_2_dinov2]

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from flowsteer import runtime
 from flowsteer.domains.imaging.dataset import Images, to_levels, to_pixels
+from flowsteer.domains.imaging.judges import USUAL_WEIGHTS
 from flowsteer.domains.imaging.pretrained import frozen, loading
 from flowsteer.domains.imaging.stored import FORMAT, read_summary
 from flowsteer.errors import InputError, require, unknown
@@ -50,7 +51,7 @@ class Inception(Extractor):
         library = require("torch_fidelity.feature_extractor_inceptionv3", extra="images")
         try:
             if weights is None:
-                tensors = torch.hub.load_state_dict_from_url(library.URL_INCEPTION_V3, weights_only=True)
+                tensors = torch.hub.load_state_dict_from_url(USUAL_WEIGHTS[self.name], weights_only=True)
             else:
                 tensors = torch.load(Path(weights).expanduser(), map_location="cpu", weights_only=True)
             # torch-fidelity would run any code in the file, so it gets a copy that holds only tensors.
@@ -61,7 +62,7 @@ class Inception(Extractor):
         except (OSError, EOFError, RuntimeError, TypeError, pickle.UnpicklingError) as error:
             raise InputError(
                 f"Cannot load Inception's weights from {weights or 'the internet'} ({type(error).__name__}). "
-                f"Download {library.URL_INCEPTION_V3} and set `weights` to that file."
+                f"Download {USUAL_WEIGHTS[self.name]} and set `weights` to that file."
             ) from error
         self.model, self.device = model.to(device), device
 
@@ -75,7 +76,7 @@ class Dinov2(Extractor):
     name = "dinov2"
 
     def __init__(self, weights: Weights = None, device: str | torch.device = "cpu") -> None:
-        weights = str(weights or "facebook/dinov2-large")
+        weights = str(weights or USUAL_WEIGHTS[self.name])
         network = require("transformers", extra="images").Dinov2Model
         with loading(weights):
             loaded = network.from_pretrained(weights, output_loading_info=True)

@@ -5,6 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 KINDS = ("fd", "kd", "precision", "recall")
+USUAL_WEIGHTS = {
+    "inception": "https://github.com/toshas/torch-fidelity/releases/download/v0.2.0/"
+    "weights-inception-2015-12-05-6726825d.pth",
+    "dinov2": "facebook/dinov2-large",
+    "lpips": "timm/vgg16.tv_in1k",
+}
 
 
 @dataclass(frozen=True)

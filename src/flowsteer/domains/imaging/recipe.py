@@ -11,7 +11,7 @@ from typing import Annotated
 from pydantic import Field
 
 from flowsteer.domains.base import Options
-from flowsteer.domains.imaging.judges import KINDS, Extractor, Judges
+from flowsteer.domains.imaging.judges import KINDS, USUAL_WEIGHTS, Extractor, Judges
 from flowsteer.domains.imaging.listing import members
 from flowsteer.domains.shared.trained import OpenSet, Trained
 from flowsteer.errors import InputError
@@ -99,11 +99,15 @@ class OnImages(Trained[Options]):
         if name is None:
             return None
         path = Path(name).expanduser()
-        return self.planner.file(name) if path.exists() or path.is_absolute() or path.suffix == ".safetensors" else name
+        is_file = path.exists() or path.is_absolute() or path.suffix == ".safetensors"
+        return self.planner.file(name) if is_file else self.planner.model(name)
 
     def weights_of(self, role: str) -> Path | str | None:
-        given = self.helper_settings(role, Pretrained).weights
-        return self.planner.file(given) if given and role == "inception" else self.pretrained(given)
+        """None stands for the usual ones."""
+        if not (given := self.helper_settings(role, Pretrained).weights):
+            self.planner.model(USUAL_WEIGHTS[role])
+            return None
+        return self.planner.file(given) if role == "inception" else self.pretrained(given)
 
     def judges(self, splits: Sequence[str], *, limit: int | None = None, keep: int = KEEP) -> Judges:
         """Each extractor that the metrics need, with its features of each split's first `limit` images.

@@ -191,10 +191,6 @@ public:
         how: Accept CelebA's terms and get CelebA-HQ's 30,000 images. Put their folder or zip at this place, or link it here.
     expect: {images.json: {counts.train: 24000, counts.validation: 3000, counts.test: 3000}}
 
-models:
-  timm/vgg16.tv_in1k: [desk, paper]
-  "https://github.com/toshas/torch-fidelity/releases/download/v0.2.0/weights-inception-2015-12-05-6726825d.pth": [paper]
-
 targets:
   lyapunov_table_2: [tables/inverse_table_2]
   lyapunov_table_4: [tables/inverse_table_4]

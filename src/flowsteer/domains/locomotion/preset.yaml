@@ -166,31 +166,67 @@ definitions:
 # D4RL: Fu et al., arXiv 2004.07219, CC BY 4.0. The sizes are loose, and catch a file of another quality.
 public:
   halfcheetah-medium-expert-v2:
-    files: {path: {name: d4rl/halfcheetah_medium_expert-v2.hdf5, url: "http://rail.eecs.berkeley.edu/datasets/offline_rl/gym_mujoco_v2/halfcheetah_medium_expert-v2.hdf5"}}
+    files:
+      path:
+        name: d4rl/halfcheetah_medium_expert-v2.hdf5
+        url: "http://rail.eecs.berkeley.edu/datasets/offline_rl/gym_mujoco_v2/halfcheetah_medium_expert-v2.hdf5"
+        mirror: "https://huggingface.co/datasets/imone/D4RL/resolve/main/halfcheetah_medium_expert-v2.hdf5"
     expect: &medium_expert {summary.json: {transitions: [1500000, 2500000]}}
   hopper-medium-expert-v2:
-    files: {path: {name: d4rl/hopper_medium_expert-v2.hdf5, url: "http://rail.eecs.berkeley.edu/datasets/offline_rl/gym_mujoco_v2/hopper_medium_expert-v2.hdf5"}}
+    files:
+      path:
+        name: d4rl/hopper_medium_expert-v2.hdf5
+        url: "http://rail.eecs.berkeley.edu/datasets/offline_rl/gym_mujoco_v2/hopper_medium_expert-v2.hdf5"
+        mirror: "https://huggingface.co/datasets/imone/D4RL/resolve/main/hopper_medium_expert-v2.hdf5"
     expect: *medium_expert
   walker2d-medium-expert-v2:
-    files: {path: {name: d4rl/walker2d_medium_expert-v2.hdf5, url: "http://rail.eecs.berkeley.edu/datasets/offline_rl/gym_mujoco_v2/walker2d_medium_expert-v2.hdf5"}}
+    files:
+      path:
+        name: d4rl/walker2d_medium_expert-v2.hdf5
+        url: "http://rail.eecs.berkeley.edu/datasets/offline_rl/gym_mujoco_v2/walker2d_medium_expert-v2.hdf5"
+        mirror: "https://huggingface.co/datasets/imone/D4RL/resolve/main/walker2d_medium_expert-v2.hdf5"
     expect: *medium_expert
   halfcheetah-medium-v2:
-    files: {path: {name: d4rl/halfcheetah_medium-v2.hdf5, url: "http://rail.eecs.berkeley.edu/datasets/offline_rl/gym_mujoco_v2/halfcheetah_medium-v2.hdf5"}}
+    files:
+      path:
+        name: d4rl/halfcheetah_medium-v2.hdf5
+        url: "http://rail.eecs.berkeley.edu/datasets/offline_rl/gym_mujoco_v2/halfcheetah_medium-v2.hdf5"
+        mirror: "https://huggingface.co/datasets/imone/D4RL/resolve/main/halfcheetah_medium-v2.hdf5"
     expect: &medium {summary.json: {transitions: [750000, 1250000]}}
   hopper-medium-v2:
-    files: {path: {name: d4rl/hopper_medium-v2.hdf5, url: "http://rail.eecs.berkeley.edu/datasets/offline_rl/gym_mujoco_v2/hopper_medium-v2.hdf5"}}
+    files:
+      path:
+        name: d4rl/hopper_medium-v2.hdf5
+        url: "http://rail.eecs.berkeley.edu/datasets/offline_rl/gym_mujoco_v2/hopper_medium-v2.hdf5"
+        mirror: "https://huggingface.co/datasets/imone/D4RL/resolve/main/hopper_medium-v2.hdf5"
     expect: *medium
   walker2d-medium-v2:
-    files: {path: {name: d4rl/walker2d_medium-v2.hdf5, url: "http://rail.eecs.berkeley.edu/datasets/offline_rl/gym_mujoco_v2/walker2d_medium-v2.hdf5"}}
+    files:
+      path:
+        name: d4rl/walker2d_medium-v2.hdf5
+        url: "http://rail.eecs.berkeley.edu/datasets/offline_rl/gym_mujoco_v2/walker2d_medium-v2.hdf5"
+        mirror: "https://huggingface.co/datasets/imone/D4RL/resolve/main/walker2d_medium-v2.hdf5"
     expect: *medium
   halfcheetah-medium-replay-v2:
-    files: {path: {name: d4rl/halfcheetah_medium_replay-v2.hdf5, url: "http://rail.eecs.berkeley.edu/datasets/offline_rl/gym_mujoco_v2/halfcheetah_medium_replay-v2.hdf5"}}
+    files:
+      path:
+        name: d4rl/halfcheetah_medium_replay-v2.hdf5
+        url: "http://rail.eecs.berkeley.edu/datasets/offline_rl/gym_mujoco_v2/halfcheetah_medium_replay-v2.hdf5"
+        mirror: "https://huggingface.co/datasets/imone/D4RL/resolve/main/halfcheetah_medium_replay-v2.hdf5"
     expect: &medium_replay {summary.json: {transitions: [50000, 700000]}}
   hopper-medium-replay-v2:
-    files: {path: {name: d4rl/hopper_medium_replay-v2.hdf5, url: "http://rail.eecs.berkeley.edu/datasets/offline_rl/gym_mujoco_v2/hopper_medium_replay-v2.hdf5"}}
+    files:
+      path:
+        name: d4rl/hopper_medium_replay-v2.hdf5
+        url: "http://rail.eecs.berkeley.edu/datasets/offline_rl/gym_mujoco_v2/hopper_medium_replay-v2.hdf5"
+        mirror: "https://huggingface.co/datasets/imone/D4RL/resolve/main/hopper_medium_replay-v2.hdf5"
     expect: *medium_replay
   walker2d-medium-replay-v2:
-    files: {path: {name: d4rl/walker2d_medium_replay-v2.hdf5, url: "http://rail.eecs.berkeley.edu/datasets/offline_rl/gym_mujoco_v2/walker2d_medium_replay-v2.hdf5"}}
+    files:
+      path:
+        name: d4rl/walker2d_medium_replay-v2.hdf5
+        url: "http://rail.eecs.berkeley.edu/datasets/offline_rl/gym_mujoco_v2/walker2d_medium_replay-v2.hdf5"
+        mirror: "https://huggingface.co/datasets/imone/D4RL/resolve/main/walker2d_medium_replay-v2.hdf5"
     expect: *medium_replay
 
 targets:

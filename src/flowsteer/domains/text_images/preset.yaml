@@ -68,9 +68,5 @@ public:
       captions: {name: imagenet_captions.csv, how: "Save the captions of the Hugging Face data set visual-layer/imagenet-1k-vl-enriched here, for train and val, with the columns image_id and caption_enriched."}
     expect: {images.json: {classes: 1000, counts.train: 1281167, counts.validation: 50000}}
 
-models:
-  sentence-transformers/all-MiniLM-L6-v2: [desk]
-  apple/DFN5B-CLIP-ViT-H-14: [paper]
-
 targets:
   transport_figure_text: [figures/text_images_by_w, figures/text_images_by_w_dinov2, figures/text_images_samples]

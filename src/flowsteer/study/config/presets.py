@@ -5,7 +5,6 @@ Beside its experiment, a preset may declare:
     definitions: data sets that a config can select by name.
     public: where a public data set's files go under data_dir, how to get them, and what they have to hold.
     targets: names for the papers' tables and figures, each with the files that answer to it.
-    models: the pretrained ones to fetch, each with its tiers.
 """
 
 from functools import cache
@@ -15,7 +14,7 @@ import yaml
 from flowsteer.domains.registry import FOLDER
 from flowsteer.study.config.layers import WHOLE, Layer, lay_over, without
 
-DECLARATIONS = ("order", "definitions", "public", "targets", "models", "tiers")
+DECLARATIONS = ("order", "definitions", "public", "targets", "tiers")
 
 
 @cache

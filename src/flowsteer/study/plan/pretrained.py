@@ -1,6 +1,6 @@
 """Pretrained models, kept in the caches where their libraries look for them.
 
-A preset names each by its Hugging Face name, or by the address that torch.hub would load it from.
+A recipe names each by its Hugging Face name, or by the address that torch.hub would load it from.
 """
 
 from contextlib import suppress
@@ -8,26 +8,9 @@ from pathlib import Path
 
 from flowsteer.errors import InputError, require
 from flowsteer.storage.download import download
-from flowsteer.study.config.experiments import Study
-from flowsteer.study.config.presets import presets
 
 # Repositories hold the same weights several times over. The loaders take the first of these that there is.
 WEIGHTS = ("model*.safetensors", "diffusion_pytorch_model.safetensors", "pytorch_model*.bin")
-
-
-def needed_models(study: Study, experiments: list[str]) -> list[str]:
-    """Those of the presets that the experiments descend from, at this tier."""
-    families = [study.family(name) for name in experiments]
-    for family in families:
-        if (parent := presets()[family].get("like")) in presets() and parent not in families:
-            families.append(parent)
-    named = (
-        name
-        for each in families
-        for name, tiers in presets()[each].get("models", {}).items()
-        if study.config.tier in tiers
-    )
-    return list(dict.fromkeys(named))
 
 
 def has_model(name: str) -> bool:

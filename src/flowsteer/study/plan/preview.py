@@ -8,7 +8,7 @@ from flowsteer.study.config.experiments import Study
 from flowsteer.study.config.schema import Config
 from flowsteer.study.plan.demands import how_to_run, missing_data
 from flowsteer.study.plan.plan import Plan
-from flowsteer.study.plan.pretrained import has_model, needed_models
+from flowsteer.study.plan.pretrained import has_model
 from flowsteer.study.plan.store import Artifact
 
 STAGES = ("data", "train", "tune", "sample", "evaluate", "report")
@@ -43,7 +43,7 @@ def preview(study: Study, experiments: list[str]) -> str:
         lines.append(f"The longest job takes about {_rough(longest.work.seconds / 3600)} hours: {longest.ref.folder}")
     if missing := missing_data(jobs):
         lines += ["", "Missing data:", *missing]
-    if models := [name for name in needed_models(study, experiments) if jobs and not has_model(name)]:
+    if models := [name for name in sorted(plan.store.models) if jobs and not has_model(name)]:
         lines += ["", "Missing models, which `flowsteer fetch` gets:", *(f"  {name}" for name in models)]
     return "\n".join(lines)
 

@@ -61,6 +61,7 @@ class Store:
         fingerprints.recall(self.contents.folder)
         self.own = OwnPieces(Reads(self.root / "reads", self.contents))
         self.artifacts: dict[str, Artifact] = {}
+        self.models: set[str] = set()
         self._by_hash: dict[str, Artifact] = {}
         self._files: dict[tuple[object, ...], Planned] = {}
         self._listings: dict[str, dict[str, list[str]]] = {}
@@ -122,6 +123,10 @@ class Store:
             path = (self.data_dir / name).resolve()
             self._files[name, declared] = Planned.at(path, FileRef(path, declared, declared, how_to_get=how_to_get))
         return self._files[name, declared]
+
+    def model(self, name: str) -> str:
+        self.models.add(name)
+        return name
 
     def checked(self, piece: Piece, fit: Fit, settings: Settings, files: list[str]) -> Code:
         return self.own.checked(piece, fit, settings, files)
