@@ -63,6 +63,13 @@ def test_es_solves_the_quadratic_programme():
         assert ours.numpy() == pytest.approx(solved, abs=1e-5)
 
 
+@pytest.mark.parametrize("margin", [0.05, 3.0])
+def test_as_with_a_margin_is_the_formula_of_the_authors_code(margin):
+    f, g, value = draw(5, (3,))
+    wanted = f - g * ((inner(g, f) + margin).clamp_min(0) / inner(g, g))[:, None]
+    torch.testing.assert_close(project(f, g, value, variant="as", delta=7, margin=margin), wanted)
+
+
 def test_cs_breaks_the_inequality():
     ones = torch.ones(1, 2)
     assert inner(ones, project(ones, ones, torch.zeros(1), variant="cs", delta=0)).item() == pytest.approx(1)
@@ -70,13 +77,14 @@ def test_cs_breaks_the_inequality():
 
 @pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32])
-def test_no_nan_at_the_extremes(variant, dtype):
+@pytest.mark.parametrize("margin", [0, 0.05])
+def test_no_nan_at_the_extremes(variant, dtype, margin):
     limits = torch.finfo(dtype)
     sizes = torch.tensor([0, limits.tiny / 8, limits.tiny, 1, limits.max], dtype=dtype)
     slope, value = torch.cartesian_prod(sizes, sizes).T
     g = slope[:, None] * torch.tensor([1, -0.5, 0], dtype=dtype)
     f = torch.ones_like(g)
-    result = project(f, g, value, variant=variant, delta=3)
+    result = project(f, g, value, variant=variant, delta=3, margin=margin)
     assert result.dtype == dtype
     assert result.isfinite().all()
     assert torch.equal(result[slope == 0], f[slope == 0])
@@ -100,6 +108,21 @@ def test_v_decays_at_the_rate_and_the_prescribed_rate_reaches_the_floor():
     decayed = sample(projected(still, energy, delta=1.5), x, steps=50, solver="midpoint")
     torch.testing.assert_close(energy(decayed), energy(x) * torch.e**-1.5, rtol=1e-3, atol=0)
     assert energy(sample(projected(still, energy, delta="prescribed"), x, steps=10)).max() < 1e-20
+
+
+def test_under_a_margin_v_falls_by_it_in_unit_time_and_the_monitor_holds_as_to_it():
+    x, energy = draw(2)[0] + 4, Energy(lambda x: x.norm(dim=1))
+    for margin, violations in ((0.5, 0), (0.25, 160)):
+        monitor = Monitor(Descent(energy, margin=0.5), Constraint("as", margin=0.5).variant)
+        ended = sample(projected(still, energy, variant="as", margin=margin), x, steps=5, observe=monitor.observe)
+        monitor.finish(ended)
+        torch.testing.assert_close(energy(ended), energy(x) - margin)
+        assert monitor.totals["violations"] == violations
+
+
+def test_a_user_s_variant_keeps_its_own_margin():
+    constraint = Constraint(lambda velocity, direction, speed, *, margin: margin, margin=2)
+    assert (constraint.margin, constraint.variant(None, None, None)) == (0, 2)
 
 
 def test_the_speed_limit_bounds_a_flat_energy():
@@ -142,6 +165,7 @@ def test_the_monitor_counts_what_happens(variant, violations, ascents):
     [
         ({"variant": "ES "}, "Did you mean 'es'"),
         ({"delta": -1}, "delta"),
+        ({"margin": -1}, "margin"),
         ({"delta": float("nan")}, "delta"),
         ({"value": torch.ones(3, 1)}, r"shape \(B,\)"),
         ({"value": -torch.ones(3)}, "negative"),

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from flowsteer.fields import dot, flat
-from flowsteer.projection import Descent, Variant, asymptotic, cs_strict
+from flowsteer.projection import Descent, Variant, cs_strict
 
 ROUNDING = 1e-4
 HELD_VALUES = 1 << 24
@@ -109,16 +109,15 @@ class Monitor:
     @torch.no_grad()
     def _judge(self) -> None:
         for x, t, velocity in self._held:
-            demand = self.descent(x, t)
-            speed = torch.zeros_like(demand.speed) if self.variant is asymptotic else demand.speed
+            demand = self.descent.under(self.variant)(x, t)
             # Rounding is relative to the velocity before its correction, which may have left almost none of it.
             slack = ROUNDING * (dot(velocity, velocity).sqrt() + self.descent.limit(x))
-            broken = flat(dot(velocity, demand.direction) + speed > slack).any(1)
+            broken = flat(dot(velocity, demand.direction) + demand.speed > slack).any(1)
             if self.variant is cs_strict:
                 broken |= flat(velocity * demand.direction > slack).any(1)
             self.totals["steps"] += len(x)
             self._count("violations", broken)
-            self._count("limited", demand.limited & (self.variant is not asymptotic))
+            self._count("limited", demand.limited)
             self._compare(demand.value)
         self._held.clear()
 

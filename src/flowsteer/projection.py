@@ -1,12 +1,13 @@
 """Lyapunov projections: correct a velocity f so that V falls. Source: Lyapunov Guidance, Algorithm 1.
 
-With g = grad V, every variant is written in the unit direction n = g / |g| and the demanded speed a = delta V / |g|.
-That is the paper's formula divided through by |g|, and it neither overflows nor divides by zero.
+With g = grad V, every variant is written in the unit direction n = g / |g| and the demanded speed a = delta V / |g|,
+or a = margin / |g| for `as`. That is the paper's formula divided through by |g|, and it neither overflows nor divides
+by zero.
 """
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated, Literal, NamedTuple
 
@@ -19,6 +20,7 @@ from flowsteer.pieces.facts import Positive, Setting, piece
 
 Variant = Callable[[Tensor, Tensor, Tensor], Tensor]
 Rate = Annotated[float | Literal["prescribed"], Setting(at_least=0, search=(0.01, 100), shown=True)]
+Margin = Annotated[float, Setting(at_least=0)]
 SPEED_MULTIPLE = 4.0
 SOURCE = ("lyapunov_guidance",)
 SHORTEST_TIME_LEFT = 0.01
@@ -36,9 +38,12 @@ def es(velocity: Tensor, direction: Tensor, speed: Tensor) -> Tensor:
 
 
 @piece(name="as", title="asymptotic projection", source=SOURCE, rated=False)
-def asymptotic(velocity: Tensor, direction: Tensor, speed: Tensor) -> Tensor:
-    """The nearest velocity with g.f <= 0."""
-    return es(velocity, direction, torch.zeros_like(speed))
+def asymptotic(velocity: Tensor, direction: Tensor, speed: Tensor, *, margin: Margin = 0.0) -> Tensor:
+    """The nearest velocity with g.f <= -margin. The paper has no margin, and its authors' code has 0.05.
+
+    The margin reaches it inside `speed`, as the rate reaches the others.
+    """
+    return es(velocity, direction, speed)
 
 
 @piece(title="component-wise projection", source=SOURCE)
@@ -54,7 +59,9 @@ def cs_strict(velocity: Tensor, direction: Tensor, speed: Tensor) -> Tensor:
     return torch.where(direction.sign() * (velocity + share) > 0, -share, velocity)
 
 
-def project(velocity: Tensor, gradient: Tensor, value: Tensor, *, variant: str | Variant, delta: float) -> Tensor:
+def project(
+    velocity: Tensor, gradient: Tensor, value: Tensor, *, variant: str | Variant, delta: float, margin: float = 0.0
+) -> Tensor:
     """The bare formula, without a speed limit. `gradient` is grad V and `value` is V, of shape (B,).
 
     >>> project(torch.tensor([[1.0, 1.0]]), torch.tensor([[1.0, 0.0]]), torch.tensor([2.0]), variant="es", delta=1)
@@ -67,8 +74,11 @@ def project(velocity: Tensor, gradient: Tensor, value: Tensor, *, variant: str |
         raise ValueError(f"velocity and gradient need one shape (B, ...) and value the shape (B,), not {shapes}.")
     if (value < 0).any():
         raise ValueError("value must not be negative: it is the energy less its floor, max(J - floor, 0).")
-    _check_rate(delta)
-    return _correct(_variant(variant), velocity, *_direction_and_speed(gradient, value, delta))
+    _check_size("delta", delta)
+    _check_size("margin", margin)
+    correction = _variant(variant)
+    rate = 0.0 if correction is asymptotic else delta
+    return _correct(correction, velocity, *_direction_and_speed(gradient, value, rate, margin))
 
 
 class Demand(NamedTuple):
@@ -88,11 +98,13 @@ class Descent:
     delta: float | str = 1.0
     speed_limit: float | None = None
     free: Tensor | None = None
+    margin: float = 0.0
 
     def __post_init__(self) -> None:
         require_energy(self.energy)
         if self.delta != "prescribed":
-            _check_rate(self.delta, " or 'prescribed'")
+            _check_size("delta", self.delta, " or 'prescribed'")
+        _check_size("margin", self.margin)
         if self.speed_limit is not None and not self.speed_limit > 0:
             raise ValueError(f"speed_limit must be positive, not {self.speed_limit!r}.")
 
@@ -104,11 +116,15 @@ class Descent:
         if self.free is not None:
             gradient = gradient * self.free
         rate = 2 / (1 - t).clamp_min(SHORTEST_TIME_LEFT) if isinstance(self.delta, str) else self.delta
-        direction, speed = _direction_and_speed(gradient, value, rate)
+        direction, speed = _direction_and_speed(gradient, value, rate, self.margin)
         return Demand(value, direction, speed.clamp_max(self.limit(x)), speed.flatten() > self.limit(x))
 
     def limit(self, x: Tensor) -> float:
         return self.speed_limit or SPEED_MULTIPLE * math.sqrt(2 * math.prod(x.shape[1:]))
+
+    def under(self, variant: Variant) -> "Descent":
+        """`as` takes no rate."""
+        return replace(self, delta=0.0) if variant is asymptotic else self
 
 
 def projected(
@@ -119,6 +135,7 @@ def projected(
     delta: float | str = 1.0,
     speed_limit: float | None = None,
     free: Tensor | None = None,
+    margin: float = 0.0,
 ) -> Field:
     """Wrap a guided field so that V falls along it.
 
@@ -128,8 +145,10 @@ def projected(
         speed_limit: the most speed, in data units, that the rate may demand; unbounded, it explodes wherever V is flat.
             The default is 4 sqrt(2 D), four times the typical speed from unit noise to standardised data.
         free: a mask that is zero on coordinates that must not move.
+        margin: a fall of V in unit time that is demanded besides delta V. It is all that `as` demands.
     """
-    correction, descent = _variant(variant), Descent(energy, delta, speed_limit, free)
+    correction = _variant(variant)
+    descent = Descent(energy, delta, speed_limit, free, margin).under(correction)
     if correction is unprojected:
         return field
 
@@ -149,9 +168,12 @@ class Constraint:
         *,
         delta: Rate = 1.0,
         speed_limit: Positive = SPEED_MULTIPLE,
-        **own: object,
+        **own: float | str | None,
     ) -> None:
-        self.variant = partial(_variant(variant), **own) if own else _variant(variant)
+        correction = _variant(variant)
+        # A user's variant keeps a setting of this name to itself.
+        self.margin = float(own.pop("margin", None) or 0) if correction is asymptotic else 0.0
+        self.variant = partial(correction, **own) if own else correction
         self.delta, self.speed_limit = delta, speed_limit
 
 
@@ -163,12 +185,12 @@ def _variant(variant: str | Variant) -> Variant:
     return find_ours("projection", variant)
 
 
-def _check_rate(delta: object, otherwise: str = "") -> None:
-    if isinstance(delta, str) or delta is None or not 0 <= float(delta) < math.inf:  # type: ignore[arg-type]
-        raise ValueError(f"delta must be a finite number of at least 0{otherwise}, not {delta!r}.")
+def _check_size(name: str, given: object, otherwise: str = "") -> None:
+    if isinstance(given, str) or given is None or not 0 <= float(given) < math.inf:  # type: ignore[arg-type]
+        raise ValueError(f"{name} must be a finite number of at least 0{otherwise}, not {given!r}.")
 
 
-def _direction_and_speed(gradient: Tensor, value: Tensor, rate: float | Tensor) -> tuple[Tensor, Tensor]:
+def _direction_and_speed(gradient: Tensor, value: Tensor, rate: float | Tensor, margin: float) -> tuple[Tensor, Tensor]:
     working = torch.promote_types(gradient.dtype, torch.float32)
     rows = flat(gradient).to(working)
     # Dividing by the largest entry first keeps the squares from overflowing or vanishing.
@@ -179,7 +201,8 @@ def _direction_and_speed(gradient: Tensor, value: Tensor, rate: float | Tensor) 
     length = torch.linalg.vector_norm(rows, dim=1, keepdim=True).clamp_min(1)
     largest = torch.finfo(working).max / 4
     distance = (value[:, None].to(working) / peak / length).clamp_max(largest)
-    speed = torch.where(sloped, rate * distance, 0).clamp_max(largest)
+    demanded = rate * distance + margin / peak / length if margin else rate * distance
+    speed = torch.where(sloped, demanded, 0).clamp_max(largest)
     return (rows / length).view(gradient.shape), per_sample(speed, gradient)
 
 

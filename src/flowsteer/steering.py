@@ -151,11 +151,11 @@ class Steering:
         held = guided if free is None else lambda x, t: guided(x, t) * free
         if not isinstance(energy, Energy):
             return held, None
-        variant, delta = self.constraint.variant, self.constraint.delta
+        variant, delta, margin = self.constraint.variant, self.constraint.delta, self.constraint.margin
         limit = self.constraint.speed_limit * problem.typical_speed
-        corrected = projected(held, energy, variant=variant, delta=delta, speed_limit=limit, free=free)
+        corrected = projected(held, energy, variant=variant, delta=delta, speed_limit=limit, free=free, margin=margin)
         watched = problem.watched and energy.differentiable
-        return corrected, Monitor(Descent(energy, delta, limit, free), variant) if watched else None
+        return corrected, Monitor(Descent(energy, delta, limit, free, margin), variant) if watched else None
 
     def _integrate(
         self, steered: Field, monitor: Monitor | None, problem: Problem, candidate: int

@@ -38,6 +38,16 @@ grids:
     datasets: [eight_gaussians]
     couplings: [independent]
     guidance: [none, gradient, cov_a, mc]
+  margin:
+    caption: "The asymptotic projection as the paper states it, and with the margin of 0.05 in its authors' code, at scale 1"
+    datasets: [eight_gaussians]
+    couplings: [independent]
+    guidance: [none, gradient]
+    projections: [none, as]
+    sample: {count: 1024}
+    sweep: {scale: [1], margin: [0, 0.05]}
+    metrics: [w2, mode_error, mean_v, ascent_rate, limited_rate]
+    recommend: false
   other_tasks:
     datasets: [s_curve, moons]
     couplings: [independent]
@@ -179,7 +189,7 @@ tiers:
     methods: {mc: {points: 128}, contrastive: {points: 128}}
     sweep: {delta: [0.4]}
     tuning: {count: 64, trials: 0}
-    grids: {main: {projections: null}, projections: null, stopping: null, steps: null}
+    grids: {main: {projections: null}, projections: null, margin: null, stopping: null, steps: null}
     figures: {figure_3: null, figure_8: {grid: main}}
   desk:
     train: {steps: 4000}
@@ -195,6 +205,7 @@ tiers:
     grids:
       main: {projections: null}
       projections: null
+      margin: {datasets: &published [eight_gaussians, s_curve, moons], guidance: [none, gradient, cov_a, mc], sample: {count: 2048}}
       other_tasks: {guidance: *all, projections: null}
       other_tasks_ot: {datasets: [s_curve, moons], couplings: [global_ot], guidance: [none, cov_a, mc], projections: [none, es]}
       exact: {guidance: &with_exact [none, gradient, cov_a, cov_g, mc, sim_mc, learned, ceg, contrastive, resample, exact], sample: {steps: 64}}
@@ -219,6 +230,7 @@ tiers:
     grids:
       main: {projections: null}
       projections: null
+      margin: {datasets: *published, guidance: *all, sample: {count: 8192}}
       other_tasks: {couplings: null, guidance: *all, projections: null}
       exact: {datasets: [exact_2d, exact_64d], couplings: null, guidance: *with_exact, projections: null, sample: {steps: 100}}
       stopping: {guidance: *all, sample: {count: 1024, trail_samples: 1024, trail_times: 21}, sweep: {scale: [1], delta: [0.4]}}
