@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from flowsteer.errors import InputError
     from flowsteer.matched import match_source
     from flowsteer.metrics.wasserstein import wasserstein2
+    from flowsteer.minima import with_local_floor
     from flowsteer.models.model import Model
     from flowsteer.models.opening import open_model
     from flowsteer.pieces.facts import Setting, piece
@@ -37,6 +38,7 @@ __all__ = [
     "run",
     "sample",
     "wasserstein2",
+    "with_local_floor",
 ]
 
 _HOMES = {
@@ -57,6 +59,7 @@ _HOMES = {
     "run": "study.launching",
     "sample": "sampling",
     "wasserstein2": "metrics.wasserstein",
+    "with_local_floor": "minima",
 }
 
 

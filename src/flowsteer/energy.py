@@ -28,6 +28,7 @@ class Energy:
         table: needed only where J differs by sample (each has its own label or measurement). It maps candidates of
             shape (1 or B, K, ...) to every sample's J of them, of shape (B, K).
         differentiable: false for a J that has only values. Methods that need its gradient then refuse it.
+        local_floor: maps x to J at the minimum of its basin, from which a projection's rate then measures V.
 
     >>> Energy(lambda x: x.square().sum(1)).value_and_gradient(torch.tensor([[1.0, 2.0]]))
     (tensor([5.]), tensor([[2., 4.]]))
@@ -38,6 +39,7 @@ class Energy:
     gradient: Callable[[Tensor], Tensor] | None = None
     table: Callable[[Tensor], Tensor] | None = None
     differentiable: bool = field(default=True, kw_only=True)
+    local_floor: Callable[[Tensor], Tensor] | None = field(default=None, kw_only=True)
 
     def __call__(self, x: Tensor) -> Tensor:
         value = self.function(x)
@@ -69,6 +71,11 @@ class Energy:
     def above_floor(self, value: Tensor) -> Tensor:
         """V, given J."""
         return (value - self.floor).clamp_min(0)
+
+    def above_local_floor(self, value: Tensor, x: Tensor) -> Tensor:
+        """V as a rate measures it, given J at x. No basin counts as deeper than the floor."""
+        height = self.above_floor(value)
+        return height if self.local_floor is None else height.minimum(value - self.local_floor(x)).clamp_min(0)
 
     @property
     def has_floor(self) -> bool:

@@ -116,7 +116,7 @@ class Descent:
         if self.free is not None:
             gradient = gradient * self.free
         rate = 2 / (1 - t).clamp_min(SHORTEST_TIME_LEFT) if isinstance(self.delta, str) else self.delta
-        direction, speed = _direction_and_speed(gradient, value, rate, self.margin)
+        direction, speed = _direction_and_speed(gradient, self.energy.above_local_floor(energy, x), rate, self.margin)
         return Demand(value, direction, speed.clamp_max(self.limit(x)), speed.flatten() > self.limit(x))
 
     def limit(self, x: Tensor) -> float:

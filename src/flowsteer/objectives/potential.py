@@ -3,12 +3,13 @@
 Source: Lyapunov Guidance, equation 3. The optional smoothness term is the mean of |grad V|^2.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import torch
 from torch import Tensor
 
-from flowsteer.fields import flat
+from flowsteer.fields import Field, flat
+from flowsteer.objectives.flow_matching import interpolant
 from flowsteer.training import Batch, Loss
 
 
@@ -26,5 +27,26 @@ def weighted_regression(smoothness: float) -> Loss:
             (slope,) = torch.autograd.grad(value.sum(), x, create_graph=True)
             loss = loss + smoothness * flat(slope).square().sum(1).mean()
         return loss
+
+    return of_batch
+
+
+def joint_loss(flow: Field, regression: Loss, floor: float, *, delta: float, penalty: float, effort: float) -> Loss:
+    """For a `potential` V and a `controller` c together. Source: Lyapunov Guidance, section IV-C2.
+
+    It is the regression, plus penalty (grad V.(u + c) + delta (V - floor)+)+ + effort |c|^2 on the flow's interpolants.
+    A batch is the flow's, with scored points beside it under `scored`, `score` and `weight`.
+    """
+
+    def of_batch(networks: Mapping[str, Callable[..., Tensor]], batch: Batch) -> Tensor:
+        x, t, potential = interpolant(batch), batch["t"], networks["potential"]
+        with torch.no_grad():
+            base = flow(x, t)
+        control = networks["controller"](x, t)
+        value = potential(state := x.detach().requires_grad_())
+        (slope,) = torch.autograd.grad(value.sum(), state, create_graph=True)
+        excess = flat(slope * (base + control)).sum(1) + delta * (value - floor).relu()
+        stability = penalty * excess.relu() + effort * flat(control).square().sum(1)
+        return regression(potential, batch | {"data": batch["scored"]}) + stability.mean()
 
     return of_batch
