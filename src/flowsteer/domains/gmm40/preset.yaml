@@ -142,6 +142,17 @@ tiers:
       variants: {couplings: [independent, global_ot], tune: {w: auto}}
       ot_batch: {sweep: {ot_batch: [16, 64, 256, 1024]}}
       classifier: {couplings: null}
+      beta: &beta
+        caption: "Condition-aware OT by its beta, here called weight and in units of the mean squared distance. At 0 it is Global Transport"
+        datasets: [gmm40_spatial]
+        couplings: [independent, global_ot, class_ot]
+        guidance: [none, cfg]
+        projections: [none]
+        sweep: {weight: [0.01, 0.1, 0.68, 10], w: [3]}
+        recommend: false
+        metrics: [w2, accuracy, transport_cost, source_mismatch, training_gap, prediction_gap]
+    figures: &beta_figure
+      beta: {kind: lines, caption: "Per-class W2 of condition-aware OT against its beta, here called weight, with 95% intervals", grid: beta, x: weight, y: w2, columns: dataset, lines: [guidance, w]}
   paper:
     seeds: [0, 1, 2, 3, 4]
     network: {width: 256}
@@ -159,6 +170,8 @@ tiers:
       variants: {datasets: null, couplings: null, tune: {w: auto}}
       ot_batch: {couplings: [global_ot, class_ot], sweep: {ot_batch: [4, 16, 64, 256, 1024, 4096]}}
       classifier: {datasets: null, couplings: null}
+      beta: {<<: *beta, datasets: [gmm40_spatial, gmm40_random], sweep: {weight: [0.003, 0.01, 0.03, 0.1, 0.3, 0.68, 3, 10], w: [2, 3, 4]}}
+    figures: *beta_figure
 
 definitions:
   gmm40_spatial: {title: "40 Gaussians, classes by region", classes: spatial}
