@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from pydantic import Field
 
 from flowsteer.domains.base import Provider, offer
-from flowsteer.domains.toy.recipe import FIDELITY, OnTask
+from flowsteer.domains.toy.recipe import FIDELITY, Floor, OnTask
 from flowsteer.errors import InputError
 from flowsteer.pieces.code import deferred_imports
 from flowsteer.pieces.facts import Metric
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 class EnergyMatchingOptions(Strict):
     tau: Real = Field(0.8, ge=0, le=1)
     threshold: Real = Field(1.0, gt=0)
+    floor: Floor = "global"
 
 
 class EnergyMatching(OnTask[EnergyMatchingOptions]):
@@ -35,6 +36,7 @@ class EnergyMatching(OnTask[EnergyMatchingOptions]):
         Metric("reached", "reached", "higher"),
         Metric("steps_to_threshold", "steps to threshold", "lower"),
         Metric("seconds_to_threshold", "s to threshold", "lower"),
+        Metric("steps_to_converge", "steps to converge"),
     )
     helpers = ("contrast",)
     always = ("field", "energy")
@@ -52,7 +54,9 @@ class EnergyMatching(OnTask[EnergyMatchingOptions]):
         return False
 
     def sampler(self) -> Callable[["Case"], "LangevinSampler"]:
-        return partial(LangevinSampler, potential=self.flow, task=self.task, tau=self.options.tau)
+        return partial(
+            LangevinSampler, potential=self.flow, task=self.task, tau=self.options.tau, floor=self.options.floor
+        )
 
     def judge(self) -> Callable[["Case"], "ArrivalScorer"]:
         return partial(ArrivalScorer, task=self.task)

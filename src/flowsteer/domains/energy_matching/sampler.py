@@ -11,6 +11,7 @@ from torch import Tensor
 
 from flowsteer.domains.shared.case import Outputs, Sampler, network_in
 from flowsteer.domains.shared.own_energy import energy_outputs
+from flowsteer.domains.toy.sampler import under_floor
 from flowsteer.domains.toy.tasks import MakeTask, open_task
 from flowsteer.energy import Energy
 from flowsteer.fields import Field
@@ -25,6 +26,7 @@ class LangevinSampler(Sampler):
     potential: Path
     task: MakeTask
     tau: float
+    floor: str = "global"
 
     def generate(self, steering: Steering, offers: Offers, rows: Tensor) -> Outputs:
         about, key, steps = network_in(self.potential).about, self.case.key, steering.solving.steps
@@ -37,7 +39,8 @@ class LangevinSampler(Sampler):
             return kicks[(t / step_size).round().long()]
 
         start = open_task(self.task).source.sample
-        samples = steering.run(Problem(rows, key, start, offers, about["typical_speed"], drift=langevin))
+        floored = under_floor(self.floor, offers, self.potential)
+        samples = steering.run(Problem(rows, key, start, floored, about["typical_speed"], drift=langevin))
         return {"samples": samples} | energy_outputs(samples, offers)
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from flowsteer.batches import TrainingSet, minibatches, rows_of
 from flowsteer.domains.shared.fitting import network_for, run_trainer, store
@@ -29,18 +29,22 @@ def fit(
     smoothness: float = 0.0,
 ) -> None:
     """`pairs` is a user's `file`, or the `count` of points to score with the true `energy`."""
-    points, scores = _pairs(task, pairs, seed)
+    points, scores = scored_points(task, pairs, seed)
     take = rows_of({"data": points, "score": scores, "weight": importance(scores, alpha)})
     data = TrainingSet(take, len(points), tuple(points.shape[1:]), open_task(task).source)
     model, architecture = network_for(network, data, seed)
     draw = minibatches(take, len(points), batch=min(train.batch, len(points)), seed=seed)
     facts = run_trainer(folder, model, weighted_regression(smoothness), draw, train)
+    store_potential(folder, model, architecture, facts, points)
+
+
+def store_potential(folder: Path, model: nn.Module, architecture: Settings, facts: Settings, points: Tensor) -> None:
     with torch.no_grad():
         floor = float(model.cpu()(points).min())
     store(folder, model, architecture, {"training": facts, "floor": floor})
 
 
-def _pairs(task: MakeTask, pairs: Settings, seed: int) -> tuple[Tensor, Tensor]:
+def scored_points(task: MakeTask, pairs: Settings, seed: int) -> tuple[Tensor, Tensor]:
     target = open_task(task).target
     if "file" not in pairs:
         points = draw_rows(target.sample, torch.arange(pairs["count"]), "pairs", seed)

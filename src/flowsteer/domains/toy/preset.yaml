@@ -18,6 +18,9 @@ helpers:
   potential:
     network: {kind: perceptron, width: 64, depth: 3}
     train: {steps: 500, batch: 256, lr: 1.0e-2, decay: cosine}
+  joint:
+    network: {kind: mlp, width: 48, activation: silu, octaves: 2}
+    train: {steps: 500, batch: 256, lr: 1.0e-2, decay: cosine}
 sample: {count: 2048, steps: 20, trail_samples: 48, trail_times: 21}
 methods:
   mc: {points: 512, eps: 0.05}
@@ -185,6 +188,7 @@ tiers:
       correction: {train: {steps: 20}}
       log_partition: {train: {steps: 20}}
       potential: {train: {steps: 50}}
+      joint: {train: {steps: 50}}
     sample: {count: 128, steps: 6}
     methods: {mc: {points: 128}, contrastive: {points: 128}}
     sweep: {delta: [0.4]}
@@ -197,6 +201,7 @@ tiers:
       correction: {train: {steps: 1200}}
       log_partition: {train: {steps: 1000}}
       potential: {train: {steps: 1000}}
+      joint: {train: {steps: 1000}}
     sample: {steps: 32, trail_times: 33}
     methods: {mc: {points: 1024, eps: 0.02}, contrastive: {points: 1024}, resample: {candidates: 8}, smc: {particles: 8}}
     tuning: {count: 2048, trials: 10}
@@ -214,6 +219,20 @@ tiers:
       closed_form: {guidance: [none, gradient, cov_a, cov_g, mc, resample, exact], sample: {steps: 64}, tuning: {count: 1024}}
       particles: {datasets: &closed [exact_2d, exact_64d, steep_64d], sample: {steps: 64}, sweep: &budgets {candidates: [4, 16, 64], particles: [1, 4, 16]}}
       trained_particles: {sample: {steps: 64}}
+      contraction: &contraction
+        caption: "Lyapunov Guidance, Theorem 7: constant gradient guidance on a quadratic energy, with the closed-form field"
+        datasets: [exact_2d]
+        couplings: [independent]
+        guidance: [none, gradient]
+        projections: [none]
+        options: {base: exact, initial: both}
+        network: {octaves: 0}
+        train: {steps: 1}
+        sample: {count: 512, steps: 64, trail_samples: 512, trail_times: 17}
+        methods: {gradient: {schedule: constant}}
+        sweep: {scale: [1, 2, 4, 8]}
+        metrics: [distance_left, contraction_rate, pair_rate, w2, spread]
+        recommend: false
   paper:
     seeds: [0, 1, 2, 3, 4]
     network: {width: 128, activation: selu, frequencies: 0, octaves: 0}
@@ -221,7 +240,8 @@ tiers:
     helpers:
       correction: {network: {width: 128, activation: selu, octaves: 0}, train: &paper_guide {steps: 20000, batch: 512, lr: 1.0e-4, decay: constant}}
       log_partition: {network: {width: 128, activation: selu, octaves: 0}, train: *paper_guide}
-      potential: {train: {steps: 8000, lr: 1.0e-3, decay: constant}}
+      potential: {train: &paper_potential {steps: 8000, lr: 1.0e-3, decay: constant}}
+      joint: {network: {width: 128, activation: selu, octaves: 0}, train: *paper_potential}
     sample: {count: 8192, batch: 8192, steps: 100, trail_times: 51, block: seed}
     methods: {mc: {points: 10240, eps: 0.001}, contrastive: {points: 10240}, sim_mc: {draws: 100, std: 1}, resample: {candidates: 16}, smc: {particles: 16}}
     tuning: {count: 4096, trials: 24}
@@ -238,6 +258,7 @@ tiers:
       closed_form: {guidance: [none, gradient, cov_a, cov_g, mc, sim_mc, resample, exact], sample: {count: 8192, steps: 100}}
       particles: {datasets: *closed, sample: {count: 8192, steps: 100}, sweep: *budgets}
       trained_particles: {datasets: *closed, sample: {steps: 100}}
+      contraction: *contraction
 
 definitions:
   eight_gaussians: {title: uniform to 8 Gaussians, task: eight_gaussians}

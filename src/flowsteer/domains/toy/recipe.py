@@ -11,7 +11,7 @@ from pydantic import Field
 from flowsteer.domains.base import Fit, Options, Provider, Work, offer
 from flowsteer.domains.shared.trained import OpenSet, Trained
 from flowsteer.errors import InputError
-from flowsteer.pieces.catalogue import find
+from flowsteer.pieces.catalogue import declaration_of, find
 from flowsteer.pieces.code import Code, deferred_imports
 from flowsteer.pieces.facts import Metric
 from flowsteer.pieces.values import Count, Settings, Strict
@@ -20,6 +20,8 @@ with deferred_imports():
     from flowsteer.domains.shared.providers import network_field, paired_support
     from flowsteer.domains.toy.export import PointWriter
     from flowsteer.domains.toy.few_shot import fit as fit_potential
+    from flowsteer.domains.toy.joint import controller_field
+    from flowsteer.domains.toy.joint import fit as fit_jointly
     from flowsteer.domains.toy.sampler import ToySampler, closed_form_field, points_support, task_source, tilted_field
     from flowsteer.domains.toy.scorer import ToyScorer
     from flowsteer.domains.toy.tasks import prepare, training_set
@@ -41,6 +43,12 @@ CLOSED_FORM = ("exact_2d", "exact_64d")
 FIDELITY = tuple(find("metric", name).metric for name in ("w2", "mmd", "spread"))
 MODE_ERROR = Metric("mode_error", "mode-mass error", "lower")
 MEAN_V = Metric("mean_v", "mean V")
+CONTRACTION = (
+    Metric("distance_left", "distance left"),
+    Metric("contraction_rate", "contraction rate"),
+    Metric("pair_rate", "pair rate"),
+)
+Floor = Literal["global", "local"]
 
 
 class ToyDataset(Strict):
@@ -52,9 +60,11 @@ class ToyDataset(Strict):
 
 class ToyOptions(Strict):
     base: Literal["network", "exact"] = "network"
-    initial: Literal["source", "tilted"] = "source"
+    initial: Literal["source", "tilted", "both"] = "source"
+    floor: Floor = "global"
     pairs: Annotated[Count, Field(le=10_000_000)] | None = None
     loss: Literal["gm", "vgm", "rgm", "mrgm"] = "rgm"
+    learning: Literal["staged", "joint"] = "staged"
 
 
 class OnTask(Trained[Options]):
@@ -86,10 +96,10 @@ class OnTask(Trained[Options]):
 
 class Toy(OnTask[ToyOptions]):
     options_schema = ToyOptions
-    metrics = (*FIDELITY, MODE_ERROR, MEAN_V, Metric("w2_over_time", "W2 over time", "lower"))
-    helpers = ("correction", "log_partition", "potential", "semidiscrete")
+    metrics = (*FIDELITY, MODE_ERROR, MEAN_V, Metric("w2_over_time", "W2 over time", "lower"), *CONTRACTION)
+    helpers = ("correction", "log_partition", "potential", "joint", "semidiscrete")
     always = ("field", "energy", "source")
-    only_for = {"loss": "correction"}
+    only_for = {"loss": "correction", "learning": "correction"}
     replaced_by = {"pairs": "scores"}
     alike = True
     # A user's energy defines the target here, so it is judged like ours.
@@ -103,7 +113,7 @@ class Toy(OnTask[ToyOptions]):
         return given.model_copy(update={"energy": self.setup.energy or given.energy})
 
     def sampler(self) -> Callable[["Case"], "ToySampler"]:
-        return partial(ToySampler, flow=self.flow, tilted_start=self.options.initial == "tilted")
+        return partial(ToySampler, flow=self.flow, initial=self.options.initial, floor=self.options.floor)
 
     def judge(self) -> Callable[["Case"], "ToyScorer"]:
         return partial(ToyScorer, task=self.task, truth=self.truth)
@@ -141,11 +151,9 @@ class Toy(OnTask[ToyOptions]):
     @cached_property
     def learned(self) -> Callable[[], "Energy"] | None:
         """What the methods see in place of the truth, if they see only scored points."""
-        if self.given.scores is not None:
-            return self._learn({"file": self.planner.file(self.given.scores)}, self.choice.seed)
-        if self.options.pairs is not None:
-            return self._learn({"count": self.options.pairs, "energy": self.truth}, self.choice.seed)
-        return None
+        if self.options.learning == "joint":
+            return partial(learned_energy, potential=self._joint)
+        return self._learn(self._pairs, self.choice.seed) if self._pairs else None
 
     @offer
     def field(self) -> Provider:
@@ -180,6 +188,8 @@ class Toy(OnTask[ToyOptions]):
 
     @offer
     def correction(self) -> Provider:
+        if self.options.learning == "joint":
+            return partial(controller_field, joint=self._joint)
         return self.guide("correction", self._scored_set(), self.options.loss, flow=self.flow)
 
     @offer
@@ -189,6 +199,29 @@ class Toy(OnTask[ToyOptions]):
     @property
     def _is_as_shipped(self) -> bool:
         return self.given.task in ENERGIES and self.given.energy is None and self.learned is None
+
+    @cached_property
+    def _pairs(self) -> Settings | None:
+        if self.given.scores is not None:
+            return {"file": self.planner.file(self.given.scores)}
+        return {"count": self.options.pairs, "energy": self.truth} if self.options.pairs else None
+
+    @cached_property
+    def _joint(self) -> Path:
+        if self._pairs is None:
+            fault = "`learning: joint` learns V from scored points. Give the option `pairs`, or a file of `scores`."
+            raise InputError(fault, about=["learning"])
+        staged, declared = self.helper("potential"), declaration_of(fit_potential)
+        return self.train_helper(
+            "joint",
+            fit_jointly,
+            training_set=self.training_set(),
+            flow=self.flow,
+            task=self.task,
+            pairs=self._pairs,
+            potential=self.network(staged.network or None, "helpers.potential"),
+            regression={**declared.defaults, **declared.check(staged.settings, "helpers.potential")},
+        )
 
     def _scored_set(self) -> OpenSet:
         return partial(scored_training_set, task=self.task, data=self.data, energy=self.energy())

@@ -12,6 +12,7 @@ from flowsteer.domains.shared.case import REFERENCE_DRAWS, Baselines, Outputs, S
 from flowsteer.domains.toy.tasks import MakeTask, open_task
 from flowsteer.domains.toy.tilting import tilted
 from flowsteer.energy import Energy
+from flowsteer.metrics.contraction import contraction_rate, pair_rate, relative_distance
 from flowsteer.metrics.mmd import mmd, spread
 from flowsteer.metrics.wasserstein import wasserstein2
 from flowsteer.randomness import generator
@@ -21,6 +22,7 @@ SHOWN = 1024
 TRAILS_SHOWN = 48
 MMD_POINTS = 1024
 LANDSCAPE_SIDE = 96
+MOST_PATHS = 2048
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,8 @@ class ToyScorer(Scorer):
             scores |= Scores(
                 {"w2_over_time": float(torch.trapezoid(curve, times))}, {"w2": torch.stack([times, curve])}
             )
+        if len(outputs.get("paths", ())):
+            scores |= _contraction(outputs["paths"][:MOST_PATHS], float(times[-1]))
         return scores
 
     def baselines(self) -> Baselines:
@@ -94,6 +98,17 @@ class ToyScorer(Scorer):
 
 def _mode(points: Tensor, means: Tensor) -> Tensor:
     return torch.cdist(points, means).argmin(1)
+
+
+def _contraction(paths: Tensor, until: float) -> Scores:
+    (one, other), times = paths.unbind(1), torch.linspace(0, until, paths.shape[2])
+    relative = relative_distance(one, other)
+    metrics = {
+        "distance_left": float(relative[-1]),
+        "contraction_rate": contraction_rate(relative, times),
+        "pair_rate": pair_rate(one, other, times),
+    }
+    return Scores(metrics, {"distance_left": torch.stack([times, relative])})
 
 
 def _landscape(energy: Energy, points: Tensor) -> dict[str, Tensor]:

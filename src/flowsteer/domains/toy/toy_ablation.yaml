@@ -16,6 +16,14 @@ grids:
     caption: "Lyapunov Guidance, Appendix B-D: starting from p0 (source) and from p0 exp(-J) (tilted)"
     projections: [none, es]
     sweep: {initial: [source, tilted], delta: [0.4]}
+  contraction:
+    caption: "Lyapunov Guidance, Theorem 6: how fast samples from p0 and from p0 exp(-J) draw together, at scale 1. The theorem's rate is delta"
+    guidance: [gradient]
+    projections: [none, es]
+    options: {initial: both}
+    sample: {trail_samples: 256, trail_times: 11}
+    sweep: {scale: [1], delta: [0.4, 2]}
+    metrics: [distance_left, contraction_rate, pair_rate, violation_rate]
 tables:
   table_1:
     caption: "Lyapunov Guidance, Table I: delta by k, here called scale"
@@ -33,6 +41,7 @@ figures:
     rows: scale
     columns: [projection, delta]
   delta: {kind: lines, caption: "W2 against delta, with 95% intervals", grid: main, x: delta, y: w2, columns: scale, lines: projection}
+  contraction: {kind: curves, caption: "W2 between samples from p0 and from p0 exp(-J), over that at the start. Theorem 6 of Lyapunov Guidance bounds it by exp(-delta t)", grid: contraction, y: distance_left, columns: guidance, lines: projection}
 # Declared before any result. An effect is treatment less control. "The same" is within 10%, and "cheap" within 25%.
 claims:
   - {claim: Fidelity is insensitive to delta from 0.2 to 1, paper: Lyapunov Guidance, metric: w2, grid: main,
@@ -43,14 +52,17 @@ claims:
 tiers:
   smoke:
     guidance: [gradient]
-    grids: {main: {sweep: {scale: [1], delta: [0.2, 1]}}}
+    grids: {main: {sweep: {scale: [1], delta: [0.2, 1]}}, contraction: null}
   quick:
     sample: {count: 1024}
+    grids: {contraction: {sample: {count: 256}}}
   desk:
     seeds: [0, 1, 2, 3, 4]
     sample: {count: 2048}
+    grids: {contraction: {guidance: null, sample: {count: 1024, trail_samples: 1024, trail_times: 9}}}
   paper:
     guidance: [gradient, cov_a, cov_g, mc, sim_mc, learned, ceg, contrastive]
+    grids: {contraction: {guidance: null, sample: {count: 2048, trail_samples: 2048, trail_times: 21}}}
 
 targets:
   lyapunov_table_1: [tables/toy_ablation_table_1]

@@ -11,12 +11,13 @@ grids:
   main: {datasets: [eight_gaussians]}
   other_tasks: {datasets: [s_curve, moons], guidance: [none], projections: [none, es], sweep: {pairs: [512]}}
 tables:
-  pairs: {caption: "V is learned from the pairs. No guidance with es is explicit synthesis", rows: [dataset, pairs, guidance], columns: projection, metrics: [w2]}
+  pairs: {caption: "V is learned from the pairs. No guidance with es is explicit synthesis", grid: &staged [main, other_tasks], rows: [dataset, pairs, guidance], columns: projection, metrics: [w2]}
 figures:
   pairs: {kind: lines, caption: "W2 against the number of scored points, with 95% intervals", x: pairs, y: w2, grid: main, rows: dataset, columns: guidance, lines: projection}
   figure_4: &samples
     kind: scatter
     caption: "Lyapunov Guidance, Figure 4: 512 scored points. Shading is the true V in the first column and the learned V elsewhere"
+    grid: *staged
     where: {pairs: 512, projection: [none, es]}
     rows: dataset
     columns: [guidance, projection]
@@ -25,7 +26,7 @@ figures:
   figure_11: {<<: *samples, caption: "Lyapunov Guidance, Figure 11: 128 scored points", where: {pairs: 128, projection: [none, es]}}
 # Declared before any result. An effect is treatment less control. "The same" is within 10%, and "cheap" within 25%.
 claims:
-  - {claim: es improves learned guidance from few pairs, paper: Lyapunov Guidance, metric: w2,
+  - {claim: es improves learned guidance from few pairs, paper: Lyapunov Guidance, metric: w2, grid: *staged,
      where: {guidance: learned}, treatment: {projection: es}, control: {projection: none}, relative: true, below: 0}
 
 tiers:
@@ -35,12 +36,22 @@ tiers:
     sweep: {pairs: [128]}
   desk:
     sample: {count: 2048}
-    helpers: {correction: {train: {steps: 600}}, potential: {train: {steps: 800}}}
-    grids: null
+    helpers: {correction: {train: {steps: 600}}, potential: {train: {steps: 800}}, joint: {train: {steps: 800}}}
+    grids: &whole
+      main: {datasets: null}
+      other_tasks: null
+      joint:
+        caption: "Lyapunov Guidance, section IV-C2: V and the controller of learned guidance, trained in turn (staged) and together (joint)"
+        projections: [none, es]
+        sweep: {pairs: [512], learning: [staged, joint]}
+        recommend: false
+    figures: &joint_figure
+      joint: {<<: *samples, caption: "V and the controller from 512 scored points, trained in turn and together. Shading is the true V in the first column and the learned V elsewhere", grid: joint, where: {guidance: learned}, columns: [learning, projection]}
   paper:
     sample: {count: 8192}
     tune: {delta: auto}
-    grids: null
+    grids: *whole
+    figures: *joint_figure
 
 targets:
   lyapunov_figure_4: [figures/toy_fewshot_figure_4]

@@ -16,7 +16,13 @@ MOST_BANDS = 3
 MOST_TICKS = 8
 # In points: lines stand this far apart, so that one's intervals do not hide another's.
 STAGGER = 1.5
-CURVES = {"w2": "W2 to the target", "norm": "mean norm of x", "gap": "mean norm of v_c - v_u"}
+CURVES = {
+    "w2": "W2 to the target",
+    "w2_to_converged": "W2 to the final samples",
+    "distance_left": "W2 over its first value",
+    "norm": "mean norm of x",
+    "gap": "mean norm of v_c - v_u",
+}
 
 
 def lines(material: Material) -> Figure | None:

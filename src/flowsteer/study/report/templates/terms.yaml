@@ -60,6 +60,11 @@ setting:
   averaged: The number of draws that are averaged for each sample. Each one costs network calls.
   tau: The time at which Energy Matching turns from transport to Langevin sampling.
   pairs: The number of scored points from which V is learned.
+  margin: The least fall of V in unit time that the asymptotic projection demands.
+  floor: From where V is measured. A local floor is the nearby minimum of the energy, in place of the lowest one.
+  initial: Where sampling starts. That is the source, the source weighted by exp(-energy), or both side by side.
+  learning: Whether V and the guidance network are trained in turn (staged) or together (joint).
+  weight: How much condition-aware OT charges for pairing across conditions. At 0 it is Global Transport.
   ot_batch: The number of points that optimal transport pairs at once.
 metric:
   w2: The 2-Wasserstein distance to real samples. It also rewards shrunken samples, so read it beside the spread.
@@ -120,4 +125,8 @@ metric:
   decision_ms: The milliseconds that planning one action takes.
   reached: The share of runs whose W2 fell to the threshold.
   steps_to_threshold: The steps until W2 first falls to the threshold. A run that never gets there counts all its steps.
+  steps_to_converge: The steps until W2 to the run's own final samples falls to the threshold. Those need not be faithful.
+  distance_left: The W2 between two populations at the end of sampling, over that at the start.
+  contraction_rate: The greatest rate r at which W2 between two populations stays below exp(-r t) times its first value.
+  pair_rate: The least rate at which any two points of two populations drew together. Below 0, some moved apart.
   seconds_to_threshold: The time until W2 first falls to the threshold.
