@@ -76,3 +76,22 @@ def test_compile_traces_the_loss_and_learns_the_same(tmp_path):
         compiled = trained(tmp_path / "compiled", {"steps": 10}, compile=True)
     assert graphs
     np.testing.assert_allclose(compiled, trained(tmp_path / "plain", {"steps": 10}), atol=1e-6)
+
+
+def test_a_student_learns_on_two_processes_what_it_does_on_one(tmp_path):
+    def student(devices):
+        taught = {"options": {"teacher": "same"}, "helpers": {"student": {"train": {"steps": 10, "batch": 50}}}}
+        config = one_row(train={"steps": 5, "batch": 50}, **taught)
+        make(
+            *[
+                job
+                for job in frozen(config, tmp_path / str(devices))
+                if "-flow-" in job.name or job.parent.name == "data"
+            ]
+        )
+        config["experiments"]["mine"]["compute"] = {"train_devices": devices}
+        make(found := next(job for job in frozen(config, tmp_path / str(devices)) if "-student-" in job.name))
+        assert read_json(found / "provenance.json")["processes"] == devices
+        return weights(found)
+
+    np.testing.assert_allclose(student(2), student(1), atol=1e-5)

@@ -57,7 +57,7 @@ def test_the_preview_adds_up_the_declared_pace(tmp_path):
     text = preview(study_of(given | {"results_dir": str(tmp_path)}), ["mine", "twin"])
     rows = {tuple(line.split()[:2]): line.split()[2:] for line in text.splitlines()}
     assert rows["mine", "train"] == ["0", "2", "120", "0", "0"]
-    assert rows["mine", "sample"][-1] == "3.0"
+    assert rows["mine", "sample"][-1] == "3.1"
     assert ("twin", "train") not in rows
     assert "longest job takes about 15 hours" in text
     assert not any(tmp_path.iterdir())

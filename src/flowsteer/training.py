@@ -4,11 +4,13 @@ All of a step's randomness is in its batch, and a batch is a function of the ste
 unbroken one, and neither the number of devices nor gradient accumulation changes what is learned.
 """
 
+import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,8 @@ from torch.optim.adamw import adamw
 from flowsteer import runtime
 from flowsteer.randomness import seed_of
 from flowsteer.settings import Optimiser
+from flowsteer.sizing.loads import largest_piece, training_state
+from flowsteer.sizing.memory import card_gb, memory_of_step
 from flowsteer.storage.checkpoints import restore_checkpoint, save_checkpoint
 
 Batch = dict[str, Tensor]
@@ -68,6 +72,7 @@ def train(
     shared = distributed.is_available() and distributed.is_initialized()
     rank, ranks = (distributed.get_rank(), distributed.get_world_size()) if shared else (0, 1)
     objective: Any = _Objective(network, loss)
+    micro_batch = optimiser.micro_batch or _fitting_piece(objective, draw, optimiser, ranks, device)
     if shared:
         objective = nn.parallel.DistributedDataParallel(objective, find_unused_parameters=True)
     forward = torch.compile(objective) if runtime.compiles() else objective
@@ -83,10 +88,10 @@ def train(
             (torch.cuda.manual_seed if device.type == "cuda" else torch.default_generator.manual_seed)(
                 seed_of("dropout", step, rank)
             )
-        pieces = _pieces(batch, rank, ranks, optimiser.micro_batch)
+        pieces = _pieces(batch, rank, ranks, micro_batch)
         for number, (piece, share) in enumerate(pieces, 1):
             with objective.no_sync() if shared and number < len(pieces) else nullcontext():
-                with torch.autocast(device.type, torch.bfloat16) if optimiser.precision == "bf16" else nullcontext():
+                with _autocast(optimiser, device):
                     value = forward(piece)
                 (value if share == 1 else value * share).backward()
         with torch.no_grad():
@@ -108,6 +113,32 @@ def train(
             weight.copy_(mean)
     network.eval()
     return facts | {"loss": float(recent)}
+
+
+def _autocast(optimiser: Optimiser, device: torch.device) -> AbstractContextManager[object]:
+    return torch.autocast(device.type, torch.bfloat16) if optimiser.precision == "bf16" else nullcontext()
+
+
+def _fitting_piece(
+    objective: nn.Module, draw: Draw, optimiser: Optimiser, ranks: int, device: torch.device
+) -> int | None:
+    """How many samples fit the card at once, as passes over a few show. None if a device's whole share does."""
+    if (card := card_gb(device)) is None:
+        return None
+    first = cache(partial(draw, 0))
+
+    def loss_of(size: int) -> Tensor:
+        few = {name: part[torch.arange(size) % len(part)].to(device) for name, part in first().items()}
+        with _autocast(optimiser, device):
+            return objective(few)
+
+    fixed, each = memory_of_step(objective, loss_of)
+    held = training_state(sum(weight.nbytes for weight in objective.parameters()), optimiser, ranks)
+    share = math.ceil(len(next(iter(first().values()))) / ranks)
+    if (piece := largest_piece(share, held + fixed, each, card)) == share:
+        return None
+    runtime.say(f"taking {piece:,} of {share:,} samples at a time, to fit {card:.3g} GB")
+    return piece
 
 
 def _update(

@@ -17,6 +17,8 @@ from flowsteer.pieces.catalogue import Piece
 from flowsteer.pieces.code import Code
 from flowsteer.pieces.facts import Metric
 from flowsteer.pieces.values import Schema, Settings, Strict, validate
+from flowsteer.sizing.loads import Effort, Load
+from flowsteer.sizing.sizer import Size, Sizer
 
 if TYPE_CHECKING:
     from flowsteer.domains.shared.case import Case, Sampler, Scorer, Writer
@@ -45,7 +47,7 @@ COSTS = (
 
 @dataclass(frozen=True)
 class Work:
-    """A rough size of a job, for the scheduler."""
+    """The size of a job, for the scheduler. One whose `seconds` are counted and not guessed has a `gpu_gb`."""
 
     seconds: float = 10
     gpus: int = 0
@@ -53,6 +55,11 @@ class Work:
     threads: int = 1
     memory_gb: float = 4
     bytes: int = 0
+    gpu_gb: float = 0
+    micro_batch: int = 0
+
+    def sized(self, size: Size | None) -> "Work":
+        return replace(self, **size._asdict()) if size else self
 
 
 @dataclass(frozen=True)
@@ -65,6 +72,8 @@ class Fit:
 
 
 class Planner(Protocol):
+    sizer: Sizer
+
     def add(
         self,
         rule: Rule,
@@ -216,6 +225,14 @@ class Domain(ABC, Generic[Options]):
     def writer(self) -> Callable[..., "Writer"] | None:
         """What gives a row's samples to users. It should plan no artifact that the row does not need anyway."""
         return None
+
+    def sampling_loads(self, effort: Effort, count: int) -> list[Load]:
+        """What `count` samples ask of a GPU. Where that cannot be told before the data is read, there are none."""
+        return []
+
+    def scoring_loads(self, count: int, *, real: bool = False) -> list[Load]:
+        """The same for scoring samples, or `real` data in their place."""
+        return []
 
     def pairing_offers(self) -> set[str]:
         """Which of `condition` and `potential` a coupling may need here."""

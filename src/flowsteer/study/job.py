@@ -19,6 +19,7 @@ from flowsteer.pieces.code import WORKFLOW
 from flowsteer.pieces.fingerprints import code_fingerprint, recall
 from flowsteer.pieces.own import code_at, confirm_files
 from flowsteer.pieces.reads import Changed, Reads
+from flowsteer.sizing.loads import CARD_GB
 from flowsteer.storage.contents import Contents, signature
 from flowsteer.storage.files import FORMAT, read_json, sync, write_json
 from flowsteer.study.artifacts import (
@@ -55,6 +56,7 @@ def run(folder: Path) -> None:
     os.environ["FLOWSTEER_JOB"] = job_name(folder)
     os.environ["FLOWSTEER_COMPILE"] = str(int(spec["how"]["compile"]))
     os.environ["FLOWSTEER_CHECKPOINT_SECONDS"] = str(spec["how"]["checkpoint_seconds"])
+    os.environ[CARD_GB] = str(spec["how"].get("card_gb", "inf"))
     if ranks.MEETING in os.environ:
         _select_gpu()
         with _recording_refusal(folder), ranks.joined():

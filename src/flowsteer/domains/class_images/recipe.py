@@ -13,7 +13,7 @@ from flowsteer.domains.shared.conditional_recipe import ACCURACY, PATH_METRICS
 from flowsteer.domains.shared.trained import OpenSet
 from flowsteer.errors import InputError
 from flowsteer.pieces.code import deferred_imports
-from flowsteer.pieces.values import Strict
+from flowsteer.pieces.values import Settings, Strict
 
 with deferred_imports():
     from flowsteer.domains.class_images.export import ClassWriter, UnlabelledWriter
@@ -75,6 +75,10 @@ class ClassImages(OnLatents[ClassOptions]):
     def has_classes(self) -> bool:
         """A checkpoint comes without the latents that a guiding classifier would learn from."""
         return self.options.checkpoint is None
+
+    def data_facts(self) -> Settings | None:
+        """A checkpoint brings its own network."""
+        return None if self.options.checkpoint else super().data_facts()
 
     def training_set(self) -> OpenSet:
         if self.given.latents is None:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, ClassVar, Literal, TypeVar
 
 from flowsteer.domains.base import Fit
 from flowsteer.domains.imaging.judges import KINDS, Judges
@@ -13,6 +13,7 @@ from flowsteer.domains.shared.conditional_recipe import HELPERS, Conditional, Co
 from flowsteer.errors import InputError
 from flowsteer.pieces.code import deferred_imports
 from flowsteer.pieces.values import Count, Settings, Strict
+from flowsteer.sizing.loads import Load, Pass
 
 with deferred_imports():
     from flowsteer.domains.imaging.encode import encode
@@ -20,6 +21,10 @@ with deferred_imports():
     from flowsteer.domains.shared.own_energy import Decoder
 
 LATENT_HELPERS = (*HELPERS, *JUDGE_HELPERS, "codec")
+SD_CHANNELS, SD_STRIDE = 4, 8
+# The batches of `load_codec` and of `Extractor`, whose modules import torch.
+DECODED_AT_ONCE, EXTRACTED_AT_ONCE = 8, 64
+DINOV2 = Pass("dinov2", {"shape": (3, 224, 224)}, "strict")
 
 
 class LatentOptions(ConditionalOptions):
@@ -42,6 +47,8 @@ Options = TypeVar("Options", bound=LatentOptions)
 
 class OnLatents(Conditional[Options], OnImages[Options]):
     only_for = {"tuned_by": "unconditional"}
+    # A condition's size is known only from the data, and hardly changes a count. So ImageNet's is taken.
+    usual_condition: ClassVar[Settings] = {"classes": 1000}
 
     @cached_property
     def codec(self) -> Codec:
@@ -58,6 +65,25 @@ class OnLatents(Conditional[Options], OnImages[Options]):
 
     def model_fit(self) -> Fit:
         return Fit(None if self.helper_settings("codec", Codec).vae else self.pixel_shape, conditional=True)
+
+    @cached_property
+    def latent_shape(self) -> tuple[int, ...] | None:
+        """Of all VAEs, only Stable Diffusion's are known without being opened."""
+        if self.codec.vae is None or self.pixel_shape is None:
+            return self.pixel_shape
+        side = self.pixel_shape[1] // SD_STRIDE
+        return (SD_CHANNELS, side, side) if "sd-vae" in self.codec.vae else None
+
+    def data_facts(self) -> Settings | None:
+        return {"shape": self.latent_shape, **self.usual_condition} if self.latent_shape else None
+
+    def scoring_loads(self, count: int, *, real: bool = False) -> list[Load]:
+        """Inception and the labeller are left out: each is under 2% of the decoder."""
+        if not self.setup.compute.gpus or not self.codec.vae or not self.latent_shape:
+            return []
+        loads = [] if real else [Load(Pass("decode", {"shape": self.latent_shape}), count, DECODED_AT_ONCE)]
+        asks_dinov2 = {each.name for each in METRICS_OF["dinov2"]} & set(self.setup.metrics)
+        return [*loads, Load(DINOV2, count, EXTRACTED_AT_ONCE)] if asks_dinov2 else loads
 
     def decoding(self) -> Callable[[], "Decoder"]:
         return partial(pixels_of, vae=self.decoder)

@@ -159,7 +159,8 @@ tiers:
     network: {width: 32, multipliers: [1, 2, 4, 8], blocks: 6, attention: [32], lean: false}
     # 500 epochs of 24,000 images.
     train: {steps: 375000, lr: 1.0e-4, decay: constant, warmup: 0, clip: null, precision: bf16, pairs: 256}
-    sample: {count: 3000, steps: 100, batch: 32, precision: bf16, block: guidance, shards: 6}
+    # cov_g and pigdm hold 1.5 GB for each image of a batch.
+    sample: {count: 3000, steps: 100, batch: 12, precision: bf16, block: guidance, shards: 6}
     methods:
       gradient: {scale: &wide [0.1, 0.3, 1, 3, 10, 30], schedule: &either [constant, linear]}
       cov_a: {scale: *wide, schedule: *either}

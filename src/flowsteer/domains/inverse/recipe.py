@@ -16,7 +16,7 @@ from flowsteer.pieces.catalogue import Piece, find
 from flowsteer.pieces.code import deferred_imports
 from flowsteer.pieces.facts import Metric
 from flowsteer.pieces.own import is_own
-from flowsteer.pieces.values import Count, Real, Strict, Whole
+from flowsteer.pieces.values import Count, Real, Settings, Strict, Whole
 
 with deferred_imports():
     from flowsteer.domains.inverse.export import RestorationWriter
@@ -107,6 +107,9 @@ class Inverse(OnImages[InverseOptions]):
 
     def fit(self) -> Fit:
         return Fit(self.pixel_shape)
+
+    def data_facts(self) -> Settings | None:
+        return {"shape": self.pixel_shape} if self.pixel_shape else None
 
     def pairing_offers(self) -> set[str]:
         return {"potential"}

@@ -11,12 +11,13 @@ from flowsteer.domains.base import Provider, offer
 from flowsteer.domains.locomotion.linear_policy import policy_file
 from flowsteer.domains.locomotion.listing import members
 from flowsteer.domains.locomotion.robots import EPISODE_STEPS, find_robot
-from flowsteer.domains.shared.trained import OpenSet, Trained
+from flowsteer.domains.shared.trained import OpenSet, Trained, architecture
 from flowsteer.domains.toy.recipe import MEAN_V
 from flowsteer.errors import InputError
 from flowsteer.pieces.code import deferred_imports
 from flowsteer.pieces.facts import Metric
-from flowsteer.pieces.values import Count, Fraction, Real, Strict, Whole, validate
+from flowsteer.pieces.values import Count, Fraction, Real, Settings, Strict, Whole, validate
+from flowsteer.sizing.loads import Effort, Load, Pass
 
 with deferred_imports():
     from flowsteer.domains.locomotion.export import EpisodeWriter
@@ -98,6 +99,33 @@ class Locomotion(Trained[LocomotionOptions]):
 
     def training_set(self) -> OpenSet:
         return partial(training_set, data=self.data)
+
+    def data_facts(self) -> Settings | None:
+        if "robot" not in self.dataset.settings:
+            return None
+        robot = find_robot(str(self.dataset.settings["robot"]))
+        return {"shape": (self.options.horizon, robot.action_size + robot.observation_size)}
+
+    @cached_property
+    def value_architecture(self) -> Settings | None:
+        facts = self.data_facts()
+        return facts and architecture(self.network(self.helper("value").network or None, "helpers.value"), facts)
+
+    def sampling_loads(self, effort: Effort, count: int) -> list[Load]:
+        """A sample is an episode, in which the robot is taken never to fall. The simulator's time is left out."""
+        if not (loads := super().sampling_loads(effort, count)) or self.value_architecture is None:
+            return []
+        steps, batch = effort.solving.steps, min(effort.solving.batch, count)
+        value = Pass("value", self.value_architecture)
+        if "support" in effort.needs:
+            points = effort.settings.get("points", 1)
+            loads += super().sampling_loads(effort._replace(repeats=points), count)
+            loads.append(Load(value, count * points, batch * points))
+        elif draws := effort.settings.get("draws"):
+            loads.append(Load(value, count * steps * draws, batch * draws))
+        # Most guidances and every projection take the value's gradient at each step, so all rows are counted with it.
+        loads.append(Load(Pass("value_gradient", self.value_architecture), count * steps, batch))
+        return [each._replace(samples=each.samples * self.options.episode_steps) for each in loads]
 
     def decoding(self) -> Callable[[], "Decoder"]:
         return partial(plans_in_units, data=self.data)

@@ -91,7 +91,9 @@ class Conditional(Trained[Options]):
             taught = replace(
                 self, choice=replace(self.choice, coupling=find("coupling", teacher), coupling_settings={})
             )
-        return self.train_helper("student", fit_student, training_set=self.training_set(), teacher=taught.flow)
+        return self.train_helper(
+            "student", fit_student, step="student_step", training_set=self.training_set(), teacher=taught.flow
+        )
 
     def paths(self) -> "Callable[[], Paths] | None":
         """What scores a flow's paths and its training. It calls the network hundreds of times, uncounted."""

@@ -13,8 +13,10 @@ from flowsteer.domains.shared.pairing import Pairing
 from flowsteer.errors import InputError
 from flowsteer.pieces.catalogue import Piece, built_in, declaration_of, find
 from flowsteer.pieces.code import Code, deferred_imports
+from flowsteer.pieces.own import OwnCode
 from flowsteer.pieces.values import Settings
 from flowsteer.settings import Optimiser, Training
+from flowsteer.sizing.loads import Effort, Kind, Load, Pass
 
 with deferred_imports():
     from flowsteer.domains.shared.jobs.adopt import adopt
@@ -37,6 +39,14 @@ FROM_DATA = ("shape", "classes", "condition_size", "genes")
 
 def uses_ot_batch(coupling: Piece) -> bool:
     return not coupling.facts.control and "potential" not in coupling.declared.needs
+
+
+def architecture(network: Settings, facts: Settings) -> Settings | None:
+    """A network of ours, as a `Pass` names it."""
+    if isinstance(kind := network["kind"], OwnCode):
+        return None
+    given = {name: value for name, value in network.items() if value is not None}
+    return {**given, **facts, "kind": kind.entry}
 
 
 class Trained(Domain[Options]):
@@ -210,14 +220,12 @@ class Trained(Domain[Options]):
         return train.model_copy(update={"ot_batch": ot_batch, "batch": batch})
 
     def train_flow(self, role: str = "flow", steps: int | None = None, fit: Callable[..., None] = fit_flow) -> Path:
-        train, compute = self.coupled(self.setup.train), self.setup.compute
+        train = self.coupled(self.setup.train)
         train = train.model_copy(update={"steps": steps or train.steps})
-        devices = compute.train_devices
-        seconds = train.steps * compute.step_seconds / devices
         return self.planner.add(
             "train",
             f"{self.dataset.name}-{role}-{self.choice.coupling.label}-seed{self.choice.seed}",
-            Work(seconds, compute.gpus * devices, devices, compute.threads, compute.memory_gb, compute.model_bytes),
+            self.training_work(train, "flow_step" if fit is fit_flow else None),
             fit,
             training_set=self.training_set(),
             coupling=self.pairing,
@@ -226,8 +234,53 @@ class Trained(Domain[Options]):
             seed=self.choice.seed,
         )
 
-    def train_helper(self, role: str, fit: Callable[..., None], *, seed: int | None = None, **arguments: Any) -> Path:
-        """A model under `helpers`. It is given a `network` and the row's `coupling` if `fit` takes them."""
+    def training_work(self, train: Optimiser, step: Kind | None) -> Work:
+        """That of training the flow's network, on `train_devices`."""
+        compute = self.setup.compute
+        devices = compute.train_devices
+        seconds = train.steps * compute.step_seconds / devices
+        work = self.work(seconds, gpus=compute.gpus * devices, processes=devices, bytes=compute.model_bytes)
+        if step is None or self.flow_architecture is None:
+            return work
+        return work.sized(
+            self.planner.sizer.of_training(Pass(step, self.flow_architecture, train.precision), train, devices)
+        )
+
+    def data_facts(self) -> Settings | None:
+        """What the data will tell the flow's network, where the config says as much."""
+        return None
+
+    @cached_property
+    def flow_architecture(self) -> Settings | None:
+        """For counting. It is known for a network of ours on a GPU."""
+        if not self.setup.compute.gpus or self.setup.model or (facts := self.data_facts()) is None:
+            return None
+        return architecture(self.network(), facts)
+
+    def sampling_loads(self, effort: Effort, count: int) -> list[Load]:
+        if (network := self.flow_architecture) is None:
+            return []
+        batch, precision = effort.repeats * min(effort.solving.batch, count), effort.solving.precision
+        calls: dict[Kind, float] = {"call": effort.calls - effort.backward, "pullback": effort.backward}
+        return [
+            Load(Pass(kind, network, precision), count * effort.repeats * times, batch)
+            for kind, times in calls.items()
+            if times > 0
+        ]
+
+    def train_helper(
+        self,
+        role: str,
+        fit: Callable[..., None],
+        *,
+        seed: int | None = None,
+        step: Kind | None = None,
+        **arguments: Any,
+    ) -> Path:
+        """A model under `helpers`. It is given a `network` and the row's `coupling` if `fit` takes them.
+
+        One that trains the flow's own network names its `step`, and gets the flow's devices.
+        """
         helper, declared, name = self.helper(role), declaration_of(fit), f"{self.dataset.name}-{role}"
         seed, train = self.choice.seed if seed is None else seed, Optimiser.within(helper.train)
         if "coupling" in declared.needs:
@@ -236,7 +289,7 @@ class Trained(Domain[Options]):
         if "network" in declared.needs:
             arguments["network"] = self.network(helper.network or None, f"helpers.{role}")
         arguments |= declared.check(helper.settings, f"helpers.{role}")
-        work = self.work(train.steps * self.setup.compute.step_seconds)
+        work = self.training_work(train, step) if step else self.work(train.steps * self.setup.compute.step_seconds)
         return self.planner.add("train", f"{name}-seed{seed}", work, fit, train=train, seed=seed, **arguments)
 
     def guide(self, role: str, scored_set: OpenSet, loss: str, **flow: Any) -> Provider:

@@ -47,6 +47,7 @@ class TextImages(OnLatents[LatentOptions]):
         *PATH_METRICS,
     )
     helpers = (*LATENT_HELPERS, "text")
+    usual_condition = {"condition_size": 1024}
 
     @cached_property
     def given(self) -> TextDataset:

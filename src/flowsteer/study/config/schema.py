@@ -134,6 +134,8 @@ class Config(Strict):
     data_dir: str = "data"
     run: Names | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    gpu_count: Count = 8
+    gpu_memory_gb: Real | None = Field(default=None, gt=0)
     compile: bool = False
     checkpoint_seconds: Real = Field(default=300, ge=0)
     on_code_change: Literal["stop", "retrain", "keep"] | None = None

@@ -6,10 +6,18 @@ from pathlib import Path
 from typing import Any
 
 from flowsteer.domains.base import Work
+from flowsteer.sizing.paces import assumed_paces, measured_paces
+from flowsteer.sizing.sizer import Sizer
 from flowsteer.study.config.schema import Config
 from flowsteer.study.plan.store import Artifact
 
 START_MINUTES = 15
+
+
+def sizer_for(config: Config) -> Sizer:
+    """At the paces that `flowsteer doctor` measured, if it has run on a GPU."""
+    paces = measured_paces(Path(config.results_dir).expanduser()) or assumed_paces()
+    return Sizer(paces, config.gpu_memory_gb or paces.memory_gb)
 
 
 def how_to_run(config: Config, artifact: Artifact, *, local: bool = True) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from flowsteer.pieces.catalogue import Piece, built_in, control, declaration_of,
 from flowsteer.pieces.code import Code, deferred_imports
 from flowsteer.pieces.values import Settings, Strict, validate
 from flowsteer.settings import Solving, Training
+from flowsteer.sizing.loads import Effort
 from flowsteer.study.config.experiments import Part, Resolved
 from flowsteer.study.plan.methods import KINDS, SOLVER_SETTINGS, Method, Methods
 from flowsteer.study.plan.own_model import Lacking, check_energy_is_used, coupling_of, remarks_on
@@ -37,7 +38,7 @@ AnyDomain = Domain[Any]
 
 @dataclass(frozen=True, eq=False)
 class Row:
-    """`searches` settle its tuned settings, on the seed of `tuner`. `passes` is a rough cost of one sample."""
+    """`searches` settle its tuned settings, on the seed of `tuner`."""
 
     part: Part
     keys: dict[str, Any]
@@ -46,7 +47,7 @@ class Row:
     draw: Draw
     searches: list[Search]
     tuner: AnyDomain
-    passes: float
+    effort: Effort
     yardstick: bool
 
 
@@ -138,7 +139,7 @@ class GridRows:
         names = dict(
             zip(NAMES, (self.part.dataset.name, coupling.label, guidance.label, projection.label), strict=True)
         )
-        keys, passes = names | context | shown | tuned, solving.steps * _calls_a_step(guidance.piece, guiding)
+        keys, effort = names | context | shown | tuned, _effort(solving, solver, guidance.piece, guiding)
 
         searches: list[Search] = []
         for domain in domains:
@@ -149,7 +150,7 @@ class GridRows:
                 searches = searches_for(draw, unprojected, guidance, projection, joint=self.grid.tuning.joint)
                 tuner = domain
             yield Row(
-                self.part, keys, list(context), domain, draw, searches, tuner, passes, guidance.piece.facts.yardstick
+                self.part, keys, list(context), domain, draw, searches, tuner, effort, guidance.piece.facts.yardstick
             )
 
     def _check_sound(
@@ -302,6 +303,9 @@ def _on_offer(domain: AnyDomain) -> set[str]:
     return {need for need in offers.keys() & built_in("need").keys() if not domain.withheld(need)}
 
 
-def _calls_a_step(guidance: Piece, settings: Settings) -> float:
+def _effort(solving: Solving, solver: Piece, guidance: Piece, settings: Settings) -> Effort:
     repeats = prod(value for name, value in settings.items() if guidance.declared.settings[name].facts.multiplies_cost)
-    return repeats * (guidance.facts.calls + 2 * guidance.facts.backward)
+    calls, backward = (
+        solving.steps * solver.facts.calls * each for each in (guidance.facts.calls, guidance.facts.backward)
+    )
+    return Effort(solving, repeats, calls, backward, guidance.declared.needs, settings)

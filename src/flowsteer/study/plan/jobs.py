@@ -1,16 +1,17 @@
 """Groups an experiment's rows into the jobs that tune, sample and score them."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
-from flowsteer.domains.base import COSTS
+from flowsteer.domains.base import COSTS, Work
 from flowsteer.domains.registry import domain_named
 from flowsteer.errors import InputError, unknown
-from flowsteer.pieces.catalogue import built_in, find
+from flowsteer.pieces.catalogue import built_in, control, find
 from flowsteer.pieces.code import Code, deferred_imports
 from flowsteer.pieces.own import is_own
+from flowsteer.sizing.loads import Load
 from flowsteer.study.config.experiments import Part, Resolved
 from flowsteer.study.plan.grid_rows import AnyDomain, GridRows, Row
 from flowsteer.study.plan.store import Artifact, Store
@@ -21,6 +22,17 @@ with deferred_imports():
     from flowsteer.study.run.samples import sample_block
     from flowsteer.study.run.scoring import Judge, score_baselines, score_block
     from flowsteer.study.run.tuning import tune_block
+
+
+MOST_BASELINE_DRAWS = 20
+
+
+class Drawn(NamedTuple):
+    """A set of `size` samples that is drawn some number of `times`."""
+
+    row: Row
+    size: int
+    times: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +57,7 @@ class ExperimentJobs:
         self.scores: list[Artifact] = []
         self._scorings: dict[object, Scoring] = {}
         self._baselines: dict[object, BaselineScores] = {}
+        self._asked: set[object] = set()
         self.planned = self._distinct_rows()
         tuned = self._tune()
         blocks = defaultdict(list)
@@ -98,11 +111,7 @@ class ExperimentJobs:
             block.setdefault(self.store.identity(tuning)[0], (tuning, []))[1].extend([row, *other_seeds])
         found: dict[Row, Tuned] = {}
         for (name, *_), problems in blocks.items():
-            rows = [served[0] for _, served in problems.values()]
-            compute = rows[0].part.grid.compute
-            counts = [each.count * each.searches[-1].size for each, _ in problems.values()]
-            seconds = sum(count * row.passes for count, row in zip(counts, rows, strict=True)) * compute.call_seconds
-            work = rows[0].domain.work(seconds, bytes=sum(counts) * compute.sample_bytes)
+            work = self._work(self._trials((each, served[0]) for each, served in problems.values()), scored=True)
             job = self.store.add(
                 "tune", name, work, tune_block, tunings={key: each for key, (each, _) in problems.items()}
             )
@@ -110,32 +119,61 @@ class ExperimentJobs:
                 found |= dict.fromkeys(served, Tuned(job, key))
         return found
 
+    def _trials(self, problems: Iterable[tuple[Tuning, Row]]) -> list[Drawn]:
+        """At most. Tunings that begin alike share those searches, and a first list of values whatever scores it."""
+        found = {}
+        for tuning, row in problems:
+            searched: tuple[str, ...] = ()
+            for search in tuning.searches:
+                led_by = tuning.scoring.key if searched or search.trials else ""
+                searched += (self.store.identity(search)[0],)
+                found[searched, tuning.count, led_by] = Drawn(row, tuning.count, search.size)
+        return list(found.values())
+
+    def _work(self, drawn: Sequence[Drawn], *, shards: int = 1, scored: bool = False) -> Work:
+        """That of drawing these samples, or one shard of them."""
+        domain, compute = drawn[0].row.domain, drawn[0].row.part.grid.compute
+        calls = sum(each.row.effort.passes * each.size * each.times for each in drawn)
+        stored = sum(each.size * each.times for each in drawn) * compute.sample_bytes
+        work, loads = domain.work(calls * compute.call_seconds / shards, bytes=stored // shards), list[Load]()
+        for row, count, times in drawn:
+            if not (own := row.domain.sampling_loads(row.effort, count)):
+                return work
+            own += row.domain.scoring_loads(count) if scored else []
+            loads += [each._replace(samples=each.samples * times / shards) for each in own]
+        return work.sized(self.store.sizer.of_loads(loads))
+
     def _sample_and_score(self, name: str, members: list[Distinct], tuned: dict[Row, Tuned]) -> None:
         specs = [self._spec(each, tuned.get(each.row)) for each in members]
         domain, grid = members[0].row.domain, members[0].row.part.grid
-        count, shards = sum(each.samples.count for each in specs), grid.sample.shards
-        extra = [spec.validation.count if spec.validation and not spec.validation.tuned else 0 for spec in specs]
-        calls = sum(
-            each.row.passes * (each.row.part.grid.sample.count + more)
-            for each, more in zip(members, extra, strict=True)
-        )
-        work = domain.work(
-            calls * grid.compute.call_seconds / shards, bytes=count * grid.compute.sample_bytes // shards
-        )
-        # Tuning has drawn a tuned row's validation samples already.
-        wanted = [
-            each
-            for spec in specs
-            for each in (spec.samples, spec.validation)
-            if each and (each is spec.samples or not each.tuned)
-        ]
+        wanted, drawn, count, shards = list[SampleSpec](), list[Drawn](), 0, grid.sample.shards
+        # Plain samples may be another job's too. Taken last, they are there by then, and no GPU waits for them.
+        pairs = sorted(zip(members, specs, strict=True), key=lambda pair: _is_neutral(pair[0].row))
+        for member, spec in pairs:
+            for each in filter(None, (spec.samples, spec.validation)):
+                count += each.count * self._is_first(each, spec.scoring.key)
+                # Tuning has drawn a tuned row's validation samples already.
+                if each is spec.samples or not each.tuned:
+                    wanted.append(each)
+                    drawn.append(Drawn(member.row, each.count, self._is_first(each)))
+        work = self._work(drawn, shards=shards)
         sampled = [
             self.store.add("sample", name, work, sample_block, wanted=wanted, shard=at, shards=shards)
             for at in range(shards)
         ]
-        work = domain.work(count * grid.compute.score_seconds)
+        size = self.store.sizer.of_loads(domain.scoring_loads(count))
+        work = domain.work(count * grid.compute.score_seconds).sized(size)
         self.scores.append(self.store.job("evaluate", name, work, score_block, {"rows": specs, "sampled": sampled}))
         self.rows += specs
+
+    def _is_first(self, samples: SampleSpec, scoring: str = "") -> bool:
+        """Whether no earlier row has asked for these samples, or for their scores. Only that one pays."""
+        key, known = (
+            (self.store.identity(samples.draw)[0], samples.count, samples.tuned, samples.split),
+            len(self._asked),
+        )
+        self._asked.add((key, scoring))
+        return len(self._asked) > known
 
     def _spec(self, planned: Distinct, tuned: Tuned | None) -> RowSpec:
         row, grids = planned.row, list(dict.fromkeys(part.name for part in planned.parts))
@@ -159,10 +197,9 @@ class ExperimentJobs:
         scoring, count = self._scoring(row.domain, metrics, baselines=True), row.part.grid.sample.count
         posing = {name: row.keys[name] for name in row.context if name in row.domain.problem_options}
         if (key := (row.keys["dataset"], scoring.key, repr(posing), count)) not in self._baselines:
-            work, name = (
-                row.domain.work(20 * count * row.part.grid.compute.score_seconds),
-                f"{row.keys['dataset']}-baselines",
-            )
+            real, name = MOST_BASELINE_DRAWS * count, f"{row.keys['dataset']}-baselines"
+            size = self.store.sizer.of_loads(row.domain.scoring_loads(real, real=True))
+            work = row.domain.work(real * row.part.grid.compute.score_seconds).sized(size)
             folder = self.store.add("evaluate", name, work, score_baselines, scoring=scoring, count=count)
             keys = {"dataset": row.keys["dataset"], "coupling": "none", "guidance": "", "projection": "none"}
             label = RowLabel(
@@ -204,7 +241,16 @@ class ExperimentJobs:
         # With one seed to tune on, whole seeds would leave a single long job.
         names = [row.keys[name] for name in NAMES[: max(depth, 2 * tuning)]] or [self.resolved.name]
         alone = self.store.identity(row.draw)[0] if grid.sample.block == "row" and not tuning else None
+        if tuning and grid.sample.shards > 1:
+            # A search goes one trial after another, so it is the searches that are shared out, with those that follow.
+            alone = self.store.identity(row.searches[0].draw)[0]
         own = frozenset(
             each.hash for each in origins_of(self.store.identity(row.draw.steered)[1]) if isinstance(each, CodeRef)
         )
         return "-".join([*names, f"seed{domain.choice.seed}"]), grid.domain, grid.sample.shards, alone, own
+
+
+def _is_neutral(row: Row) -> bool:
+    """Whether its guidance is at a value that does nothing, so that it shares the unguided row's samples."""
+    plain = control("guidance")
+    return row.draw.steered.guidance == plain.code and row.keys["guidance"] != plain.label

@@ -15,6 +15,7 @@ from flowsteer.study.config.experiments import Resolved, Study
 from flowsteer.study.config.presets import presets
 from flowsteer.study.config.schema import Claim, Experiment
 from flowsteer.study.plan.captions import is_users, uncited
+from flowsteer.study.plan.demands import sizer_for
 from flowsteer.study.plan.jobs import ExperimentJobs
 from flowsteer.study.plan.layout_checks import check_layouts
 from flowsteer.study.plan.methods import KINDS
@@ -51,9 +52,8 @@ class Plan:
         """A command that trains nothing has no cause to stop where code has changed under a model."""
         self.study, self.config, self.results = study, study.config, study.results
         policy = self.config.on_code_change or ("stop" if self.config.tier == "paper" else "retrain")
-        self.store = Store(
-            self.results, Path(self.config.data_dir).expanduser(), instead_of_stop if policy == "stop" else policy
-        )
+        data_dir, sizer = Path(self.config.data_dir).expanduser(), sizer_for(self.config)
+        self.store = Store(self.results, data_dir, instead_of_stop if policy == "stop" else policy, sizer)
         self._planned: dict[str, PlannedExperiment] = {}
 
     def experiment(self, name: str) -> PlannedExperiment:

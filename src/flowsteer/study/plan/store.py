@@ -12,6 +12,7 @@ from flowsteer.pieces.catalogue import Piece
 from flowsteer.pieces.code import Code
 from flowsteer.pieces.reads import Reads
 from flowsteer.pieces.values import Settings
+from flowsteer.sizing.sizer import Sizer
 from flowsteer.storage import contents
 from flowsteer.storage.contents import Contents, digest, signature
 from flowsteer.storage.files import FORMAT, write_json
@@ -54,9 +55,9 @@ class Artifact:
 class Store:
     """`on_code_change` says what to do where a finished model differs from the wanted one in code alone."""
 
-    def __init__(self, results: Path, data_dir: Path, on_code_change: str) -> None:
+    def __init__(self, results: Path, data_dir: Path, on_code_change: str, sizer: Sizer) -> None:
         self.results, self.root, self.data_dir = results, results / "artifacts", data_dir
-        self.on_code_change, self.identity = on_code_change, Identities()
+        self.on_code_change, self.identity, self.sizer = on_code_change, Identities(), sizer
         self.contents = Contents(self.root / "fingerprints")
         fingerprints.recall(self.contents.folder)
         self.own = OwnPieces(Reads(self.root / "reads", self.contents))

@@ -18,4 +18,4 @@ def freeze_jobs(plan: Plan, jobs: Sequence[Artifact], forced: Collection[Artifac
             afresh.add(job)
         if job in afresh or (provenance and not store.finished(job, now=True)):
             discard(job.path, with_shared=job in afresh)
-        store.freeze(job, how_to_run(plan.config, job, local=local))
+        store.freeze(job, how_to_run(plan.config, job, local=local) | {"card_gb": store.sizer.card_gb})
