@@ -23,7 +23,7 @@ from flowsteer.randomness import seed_of
 from flowsteer.settings import Optimiser
 from flowsteer.sizing.loads import largest_piece, training_state
 from flowsteer.sizing.memory import card_gb, memory_of_step
-from flowsteer.storage.checkpoints import restore_checkpoint, save_checkpoint
+from flowsteer.storage.checkpoints import background_saving, restore_checkpoint
 
 Batch = dict[str, Tensor]
 Draw = Callable[[int], Batch]
@@ -81,33 +81,34 @@ def train(
     steps = range(int(facts["step"]), optimiser.steps)
     batches = _ahead(draw, steps, device)
     timer, mark = runtime.CheckpointTimer(), time.perf_counter()
-    for step in runtime.progress(steps, "training steps") if rank == 0 else steps:
-        batch = next(batches)
-        facts["waited"] += time.perf_counter() - mark
-        if has_dropout:
-            (torch.cuda.manual_seed if device.type == "cuda" else torch.default_generator.manual_seed)(
-                seed_of("dropout", step, rank)
-            )
-        pieces = _pieces(batch, rank, ranks, micro_batch)
-        for number, (piece, share) in enumerate(pieces, 1):
-            with objective.no_sync() if shared and number < len(pieces) else nullcontext():
-                with _autocast(optimiser, device):
-                    value = forward(piece)
-                (value if share == 1 else value * share).backward()
-        with torch.no_grad():
-            _update(weights, first, second, counts, optimiser, step)
-            if average:
-                # Early on the average forgets faster, or a short run would return its initial weights.
-                torch._foreach_lerp_(average, weights, 1 - min(optimiser.ema, (step + 1) / (step + 10)))
-            recent.lerp_(value.detach().float(), max(0.02, 1 / (step + 1)))
-        now = time.perf_counter()
-        facts["step"], facts["seconds"], mark = step + 1, facts["seconds"] + now - mark, now
-        # Every rank holds the same weights, so all of them stop together.
-        if step % CHECK_EVERY == 0 and not weights[-1].isfinite().all():
-            runtime.say(f"training diverged at step {step:,}; this model's rows will say so")
-            break
-        if checkpoint is not None and rank == 0 and timer.due():
-            save_checkpoint(checkpoint, state, facts)
+    with background_saving() as save:
+        for step in runtime.progress(steps, "training steps") if rank == 0 else steps:
+            batch = next(batches)
+            facts["waited"] += time.perf_counter() - mark
+            if has_dropout:
+                (torch.cuda.manual_seed if device.type == "cuda" else torch.default_generator.manual_seed)(
+                    seed_of("dropout", step, rank)
+                )
+            pieces = _pieces(batch, rank, ranks, micro_batch)
+            for number, (piece, share) in enumerate(pieces, 1):
+                with objective.no_sync() if shared and number < len(pieces) else nullcontext():
+                    with _autocast(optimiser, device):
+                        value = forward(piece)
+                    (value if share == 1 else value * share).backward()
+            with torch.no_grad():
+                _update(weights, first, second, counts, optimiser, step)
+                if average:
+                    # Early on the average forgets faster, or a short run would return its initial weights.
+                    torch._foreach_lerp_(average, weights, 1 - min(optimiser.ema, (step + 1) / (step + 10)))
+                recent.lerp_(value.detach().float(), max(0.02, 1 / (step + 1)))
+            now = time.perf_counter()
+            facts["step"], facts["seconds"], mark = step + 1, facts["seconds"] + now - mark, now
+            # Every rank holds the same weights, so all of them stop together.
+            if step % CHECK_EVERY == 0 and not weights[-1].isfinite().all():
+                runtime.say(f"training diverged at step {step:,}; this model's rows will say so")
+                break
+            if checkpoint is not None and rank == 0 and timer.due():
+                save(checkpoint, state, facts)
     with torch.no_grad():
         for weight, mean in zip(weights, average, strict=False):
             weight.copy_(mean)

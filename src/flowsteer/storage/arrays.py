@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
 
 from flowsteer.errors import InputError
 from flowsteer.storage.files import FORMAT, Damaged, atomic
+
+KINDS = {"f": "F", "i": "I", "u": "U", "c": "C"}
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Any], header: Mapping[str, Any]) -> None:
@@ -20,10 +21,20 @@ def write_arrays(path: Path, arrays: Mapping[str, Any], header: Mapping[str, Any
         name: np.asarray(array.detach().cpu() if hasattr(array, "detach") else array, order="C")
         for name, array in arrays.items()
     }
-    with atomic(path) as temporary:
-        temporary.write_bytes(
-            save(plain, {"flowsteer": json.dumps({"format": FORMAT, "checksum": _checksum(plain), **header})})
-        )
+    plain = {name: array.astype(array.dtype.newbyteorder("<"), copy=False) for name, array in plain.items()}
+    index: dict[str, object] = {
+        "__metadata__": {"flowsteer": json.dumps({"format": FORMAT, "checksum": _checksum(plain), **header})}
+    }
+    # The widest numbers come first, so that all are aligned.
+    ordered, end = sorted(plain.items(), key=lambda pair: (-pair[1].itemsize, pair[0])), 0
+    for name, array in ordered:
+        kind = "BOOL" if array.dtype == bool else f"{KINDS[array.dtype.kind]}{8 * array.itemsize}"
+        index[name] = {"dtype": kind, "shape": array.shape, "data_offsets": [end, end := end + array.nbytes]}
+    text = json.dumps(index).encode()
+    text += b" " * (-len(text) % 8)
+    # The library's `save` copies everything while it holds up all other threads, and `save_file` hides a full disk.
+    with atomic(path) as temporary, temporary.open("wb") as file:
+        file.writelines([len(text).to_bytes(8, "little"), text, *(_bytes_of(array) for _, array in ordered)])
 
 
 def read_header(path: Path) -> dict[str, Any]:
@@ -50,5 +61,9 @@ def read_arrays(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
 def _checksum(arrays: Mapping[str, np.ndarray]) -> int:
     checksum = 0
     for name in sorted(arrays):
-        checksum = zlib.crc32(arrays[name].reshape(-1).view(np.uint8).data, checksum)
+        checksum = zlib.crc32(_bytes_of(arrays[name]), checksum)
     return checksum
+
+
+def _bytes_of(array: np.ndarray) -> memoryview:
+    return array.reshape(-1).view(np.uint8).data
