@@ -11,6 +11,7 @@ from flowsteer.domains.imaging.prepare import prepare
 from flowsteer.domains.text_images.attributes import measure
 from flowsteer.domains.text_images.captions import Captions
 from flowsteer.domains.text_images.embed_captions import embed_captions
+from flowsteer.domains.text_images.sampler import prompts
 from flowsteer.domains.text_images.text_encoder import TextEncoder
 from flowsteer.errors import InputError
 
@@ -112,6 +113,8 @@ def test_images_prepared_without_captions_take_them_from_a_file(tmp_path, senten
     assert summary["empty"] == 8
     assert torch.equal(late.embeddings("train", late.training_rows), early.embeddings("train"))
     assert late.texts("validation", late.captioned_rows("validation")) == early.texts("validation")
+    split, rows = prompts(tmp_path / "late", "validation", torch.arange(100))
+    assert "" in late.texts(split) and set(late.texts(split, rows)) == set(early.texts(split))
 
 
 def test_attributes_are_measured_apart():

@@ -1,4 +1,5 @@
 import json
+from collections import Counter
 from dataclasses import dataclass
 from itertools import accumulate
 from types import SimpleNamespace
@@ -193,3 +194,10 @@ def test_wall_time_respects_parents_and_the_number_of_gpus():
     samples = [Job(4 + at, Work(10), (flows[2],)) for at in range(9)]
     gpus = {data: 0} | dict.fromkeys(flows, 4) | dict.fromkeys(samples, 1)
     assert [wall_seconds(gpus, each) for each in (4, 8, 9, 12)] == [335, 225, 215, 115]
+
+
+def test_class_and_text_share_one_imagenet(paper):
+    jobs = [job for job in paper.plan.store.artifacts.values() if "imagenet" in job.ref.folder]
+    made = Counter(job.function.name for job in jobs if job.rule in ("data", "features"))
+    assert made == {"run": 1, "encode": 32, "reference_features": 4, "embed_captions": 1}
+    assert [job.function.name for job in jobs if "imagenet_captions.csv" in str(job.files)] == ["embed_captions"]

@@ -125,10 +125,14 @@ class PublicFile(Strict):
 
 
 class Public(Strict):
-    """`expect` maps a prepared JSON file to values in it, each at a dotted path; [low, high] is a range."""
+    """`expect` maps a prepared JSON file to values in it, each at a dotted path; [low, high] is a range.
+
+    With `prepared_as`, it shares that other set's prepared data, and adds files that only later jobs read.
+    """
 
     files: dict[str, PublicFile]
     expect: dict[str, dict[str, int | list[int]]] = {}
+    prepared_as: str | None = None
 
 
 @dataclass(frozen=True)
@@ -141,6 +145,11 @@ class Dataset:
     @property
     def owner(self) -> str:
         return f"the data set {self.name}"
+
+    @property
+    def public_name(self) -> str:
+        """What its public files are known by."""
+        return (self.public and self.public.prepared_as) or str(self.settings.get("public"))
 
     def read(self, schema: type[Schema], *, rest: bool = False) -> Schema:
         """With `rest`, keys that the schema does not know are left for the job that prepares the data."""

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from flowsteer.domains.base import Domain, Lister, Options, Provider, Work, offer
+from flowsteer.domains.base import Domain, Lister, Options, Provider, PublicFile, Work, offer
 from flowsteer.domains.setup import Helper
 from flowsteer.domains.shared.brought import TRAINED_BESIDE, Brought, bring
 from flowsteer.domains.shared.pairing import Pairing
@@ -160,10 +160,10 @@ class Trained(Domain[Options]):
         given = {key: value for key, value in dataset.settings.items() if key not in (*read, "public")}
         settings: dict[str, Any] = {**declared.check(given, dataset.owner), **extra}
         settings |= {key: self.planner.file(settings[key], files[key]) for key in files if key in given}
-        public = dataset.settings.get("public")
-        for key, file in dataset.public.files.items() if dataset.public else ():
-            how = f"Run `flowsteer fetch`, or download {file.url} to this place." if file.url else file.how
-            settings[key] = self.planner.public_file(file.name, f"{public}/{key}", how)
+        if dataset.public:
+            settings |= {
+                key: self.public_file(key, file) for key, file in dataset.public.files.items() if key not in read
+            }
         declared.require(settings, f"The data set {dataset.name}")
         work = self.work(compute.data_seconds, gpus=0, bytes=compute.data_bytes)
         if dataset.public is None:
@@ -175,9 +175,13 @@ class Trained(Domain[Options]):
             prepare_public,
             prepare=prepare,
             settings=settings,
-            name=str(public),
+            name=dataset.public_name,
             expected=dataset.public.expect,
         )
+
+    def public_file(self, key: str, file: PublicFile) -> Path:
+        how = f"Run `flowsteer fetch`, or download {file.url} to this place." if file.url else file.how
+        return self.planner.public_file(file.name, f"{self.dataset.public_name}/{key}", how)
 
     def network(self, given: Settings | None = None, owner: str = "the flow") -> Settings:
         """The class under `kind`, beside its checked arguments."""

@@ -63,6 +63,7 @@ definitions:
 
 public:
   imagenet_captioned:
+    prepared_as: imagenet
     files:
       path: {name: imagenet, how: "Get ILSVRC 2012 from https://image-net.org and put, or link, its train and val folders here, each with one folder a class."}
       captions: {name: imagenet_captions.csv, how: "Save the captions of the Hugging Face data set visual-layer/imagenet-1k-vl-enriched here, for train and val, with the columns image_id and caption_enriched."}

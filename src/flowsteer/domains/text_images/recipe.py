@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from flowsteer.domains.imaging.latent_recipe import LATENT_HELPERS, LatentOptions, OnLatents
 from flowsteer.domains.imaging.recipe import FEATURE_METRICS
@@ -23,6 +23,8 @@ with deferred_imports():
 
 if TYPE_CHECKING:
     from flowsteer.domains.shared.case import Case
+
+COLUMNS = ("name_column", "caption_column")
 
 
 class TextDataset(Strict):
@@ -63,7 +65,15 @@ class TextImages(OnLatents[LatentOptions]):
                 f"{name} has no captions. Name a CSV or JSON Lines file with `captions`, "
                 "or set `templated: true` to make them from the labels."
             )
-        return self.prepared_images(TextDataset.model_fields)
+        return self.prepared_images([*TextDataset.model_fields, *self.late_captions])
+
+    @cached_property
+    def late_captions(self) -> dict[str, Any]:
+        """The captions of a public set whose images are another's too, and so are prepared without them."""
+        if not (public := self.dataset.public) or not public.prepared_as:
+            return {}
+        columns = {key: self.dataset.settings[key] for key in COLUMNS if key in self.dataset.settings}
+        return {"captions": self.public_file("captions", public.files["captions"]), **columns}
 
     @cached_property
     def captions(self) -> Path:
@@ -77,6 +87,7 @@ class TextImages(OnLatents[LatentOptions]):
             encoder=self.pretrained(encoder) or encoder,
             templated=self.given.templated,
             hold_out=self.given.hold_out,
+            **self.late_captions,
         )
 
     def has_classes(self) -> bool:

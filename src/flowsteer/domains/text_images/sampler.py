@@ -19,8 +19,8 @@ def captions_in(folder: Path) -> Captions:
 def prompts(captions: Path, wanted: str, rows: Tensor) -> tuple[str, Tensor]:
     """The split and the rows in it whose captions these samples get. ImageNet has no test split, only validation."""
     for split in (wanted, "validation"):
-        if count := len(captions_in(captions).held_out(split)):
-            return split, rows % count
+        if len(captioned := captions_in(captions).captioned_rows(split)):
+            return split, captioned[rows % len(captioned)]
     raise InputError("Samples take their captions from held-out images. Give the data set some `validation` images.")
 
 
