@@ -19,6 +19,7 @@ def labels_in_proportion(counts: Tensor, total: int) -> Tensor:
 
 @dataclass(frozen=True)
 class ClassSampler(ConditionalSampler):
+    nested = True
     equal_classes: bool
 
     def condition(self, rows: Tensor) -> Tensor:

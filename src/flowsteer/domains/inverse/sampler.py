@@ -22,6 +22,7 @@ from flowsteer.steering import Problem, Steering
 
 @dataclass(frozen=True)
 class Restorer(Sampler):
+    nested = True
     data: Path
     flow: Path
 

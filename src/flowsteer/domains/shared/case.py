@@ -64,6 +64,9 @@ Baselines = Iterator[tuple[str, Scores]]
 
 @dataclass(frozen=True)
 class Sampler(ABC):
+    """It is `nested` if the samples of a smaller count are the first of a larger one's."""
+
+    nested: ClassVar[bool] = False
     case: Case
 
     def size(self) -> int:

@@ -26,6 +26,7 @@ def prompts(captions: Path, wanted: str, rows: Tensor) -> tuple[str, Tensor]:
 
 @dataclass(frozen=True)
 class CaptionSampler(ConditionalSampler):
+    nested = True
     captions: Path
 
     def condition(self, rows: Tensor) -> Tensor:

@@ -98,6 +98,18 @@ class Samples:
             if leftover != path:
                 leftover.unlink(missing_ok=True)
 
+    def go_on_from(self, fewer: "Samples") -> None:
+        """Takes over a smaller count's samples as a first piece, where they are its own first batches."""
+        path, steered = self.paths[0], self.draw.steered
+        sampler = steered.sampler(fewer.case)
+        if not sampler.nested or sampler.size() % steered.solving.batch or path.exists():
+            return
+        arrays, facts = fewer._shard(0)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_suffix(".lock")):
+            if not (facts["diverged"] or path.exists() or _pieces(path)):
+                write_arrays(_piece(path, 1), arrays, facts)
+
     def read(self) -> tuple[Outputs | None, dict[str, Any]]:
         """The outputs with their costs beside them, or None if the row diverged; and the facts of their making."""
         arrays, facts = _join([self._shard(shard) for shard in range(self.shards)])
@@ -127,7 +139,7 @@ class Samples:
     def _sample(self, batches: Sequence[Tensor], path: Path) -> None:
         saved, fresh, timer = list[Stored](), list[Stored](), runtime.CheckpointTimer()
         with suppress(Damaged):
-            for piece in sorted(path.parent.glob(f"{path.stem}.piece*")):
+            for piece in _pieces(path):
                 saved.append(read_arrays(piece))
         self._warm_up()
         start_afresh()
@@ -138,7 +150,7 @@ class Samples:
             if timer.due():
                 confirm_files()
                 saved.append(_join(fresh))
-                write_arrays(path.with_suffix(f".piece{len(saved):06}"), *saved[-1])
+                write_arrays(_piece(path, len(saved)), *saved[-1])
                 fresh = []
         arrays, facts = _join(saved + fresh)
         confirm_files()
@@ -194,6 +206,14 @@ def sample_block(folder: Path, wanted: Sequence[SampleSpec], shard: int, shards:
             files.append(samples.paths[shard])
     write_json(folder / RULES["sample"].output, {"samples": [file.name for file in files], "failures": failures})
     return Made(shared=files, failed=bool(failures))
+
+
+def _piece(path: Path, number: int) -> Path:
+    return path.with_suffix(f".piece{number:06}")
+
+
+def _pieces(path: Path) -> list[Path]:
+    return sorted(path.parent.glob(f"{path.stem}.piece*"))
 
 
 def _join(parts: list[Stored]) -> Stored:

@@ -73,6 +73,8 @@ class Tuner:
                 trial.rough = self._loss(draw, count // 4)
                 # How far the best trial's own loss moved between the two sizes measures what a quarter cannot tell.
                 trial.dropped = best is not None and trial.rough > best.rough + abs(best.rough - best.loss)
+                if not trial.dropped:
+                    self._samples(draw, count).go_on_from(self._samples(draw, count // 4))
             trial.loss = math.inf if trial.dropped else self._loss(draw, count)
 
         trial.failure = failure_of(work, self.folder, f"The trial {described(draw)}")
