@@ -35,7 +35,8 @@ def run(
         quiet: shows no progress.
 
     Raises:
-        InputError: the config or the data has a fault, which the message names.
+        InputError: the config or the data has a fault, which the message names. Where some public data is missing,
+            all that could run without it has run.
         RuntimeError: some job failed. `open_results` still opens what finished.
     """
     names = [experiments] if isinstance(experiments, str) else list(experiments)

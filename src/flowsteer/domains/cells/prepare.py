@@ -80,10 +80,11 @@ def prepare(
     )
     _drop_untrainable(found, splits)
     with blamed_on(sources[0].path):
-        symbols, var, selection = sources[0].symbols, sources[0].var_table(), {}
+        symbols, var = sources[0].symbols, sources[0].var_table()
+    selection: dict[str, object] = {"genes_in_file": len(found.genes)}
     if genes is not None:
         chosen, rule = variable_genes(subset(found.matrix, cells=found.kept & (splits == TRAIN)), genes)
-        selection = {"genes_in_file": len(chosen), "gene_rule": rule}
+        selection["gene_rule"] = rule
         symbols, var = [symbols[i] for i in np.flatnonzero(chosen)], var[chosen]
         _keep_genes(found, chosen)
         _drop_untrainable(found, splits)

@@ -130,17 +130,17 @@ public:
         archive: {name: cfgen/datasets.zip, url: "https://zenodo.org/records/15031364/files/datasets.zip?download=1", md5: c0a6582b05e6ce758811e58d703c0aff}
         how: Run `flowsteer fetch`, or unpack it from datasets.zip of https://zenodo.org/records/15031364 to this place.
       test_path: {<<: *cfgen, name: cfgen/pbmc3k_test.h5ad}
-    expect: {genes.json: {names: 8573}}
+    expect: {summary.json: {genes_in_file: 8573}}
   dentategyrus:
     files:
       path: {<<: *cfgen, name: cfgen/dentategyrus_train.h5ad}
       test_path: {<<: *cfgen, name: cfgen/dentategyrus_test.h5ad}
-    expect: {genes.json: {names: 17002}}
+    expect: {summary.json: {genes_in_file: 17002}}
   hlca:
     files:
       path: {<<: *cfgen, name: cfgen/hlca_core_train.h5ad}
       test_path: {<<: *cfgen, name: cfgen/hlca_core_test.h5ad}
-    expect: {genes.json: {names: 27997}}
+    expect: {summary.json: {genes_in_file: 27997}}
 
 targets:
   transport_table_5: [tables/cells_table_5]

@@ -64,6 +64,10 @@ class Engine:
         return not self._workflow.deployment_settings.deployment_method
 
     @property
+    def runs_jobs(self) -> bool:
+        return self._workflow.execution_settings is not None and not self._workflow.output_settings.dryrun
+
+    @property
     def shows_no_jobs(self) -> bool:
         output = self._workflow.output_settings
         return bool(output.dryrun) and "rules" in {each.name.lower() for each in output.quiet or ()}
@@ -166,7 +170,6 @@ class Console(logging.Filter):
         elif message.startswith("Building DAG"):
             message = "Planning the jobs."
         elif message.startswith("Nothing to be done"):
-            print("Nothing to be done: these results are up to date.", file=sys.stderr, flush=True)
             self.engine.on_idle()
             return False
         elif found := re.match(r"Job (\d+) has been submitted with SLURM jobid (\S+)", message):

@@ -18,6 +18,7 @@ from flowsteer.storage.files import read_json, write_json
 from flowsteer.study.artifacts import FAILURE, SPEC
 from flowsteer.study.config.experiments import Study
 from flowsteer.study.plan import demands
+from flowsteer.study.plan.held_up import HeldUp
 from flowsteer.study.plan.plan import Plan
 from flowsteer.study.plan.store import Artifact
 from flowsteer.study.plan.targets import target_rules
@@ -61,7 +62,8 @@ class Workflow:
         self.engine, self.rules = Engine(snakemake), dict[str, str]()
         self._awaited: dict[Artifact | None, Sequence[Artifact]] = {}
         self._progress: Progress | None = None
-        self.engine.on_idle = lambda: end_of_run(self.plan, self.asked, [], whole=True, interrupted=False)
+        self.jobs, self._left_out = list[Artifact](), ""
+        self.engine.on_idle = self._idle
         self.priority, self.threads, self.folder = map(signed, (self._priority, self._threads, self._folder))
         self.resources: dict[str, object] = {name: signed(function) for name, function in self._resources().items()}
         if self.engine.shows_no_jobs:
@@ -92,15 +94,20 @@ class Workflow:
         return list(dict.fromkeys(named + (self.study.selected() if "all" in targets or not named else [])))
 
     def targets(self, _: Wildcards) -> list[str]:
-        """Nothing is planned until Snakemake wants it."""
-        return [job.output for job in self._last] if self.engine.is_main else []
+        """Nothing is planned until Snakemake wants it. A run leaves out what lacks its data, and a dry run does not."""
+        if not self.engine.is_main:
+            return []
+        wanted = self._last
+        if self.engine.runs_jobs and (held_up := HeldUp(self.plan, wanted)).jobs:
+            wanted, self._left_out = held_up.possible(wanted), held_up.described(self.asked)
+        return [job.output for job in wanted]
 
     def made_by(self, *rules: str) -> Callable[[Wildcards], list[str]]:
         """A job's inputs from these rules."""
         return signed(lambda wildcards: [job.output for job in self._inputs(self._job(wildcards)) if job.rule in rules])
 
     def start(self) -> None:
-        """Claim the results folder, refuse to start without the data, and freeze the plan."""
+        """Claim the results folder, refuse a job that was asked for without its data, and freeze the plan."""
         if not self.engine.is_main:
             return
         store, local, forced = self.plan.store, self.engine.is_local, self.engine.to_run()
@@ -116,6 +123,8 @@ class Workflow:
             self.lock = claim(self.study.results)
             afresh = [job for job in self.jobs if forced[job.output] or job in self._redone]
             freeze_jobs(self.plan, self.jobs, afresh, local=local)
+        if self._left_out and self.jobs:
+            print(self._left_out, file=sys.stderr, flush=True)
         self.engine.is_final = lambda output: is_final(Path(output).parent)
         self.engine.take_over(
             {rule: demands.longest_minutes(self.jobs, rule) for rule in {job.rule for job in self.jobs}}
@@ -141,9 +150,17 @@ class Workflow:
                 cause = None if self.engine.interrupted else self.engine.errors.get(job.output)
                 if cause and not (job.path / FAILURE).exists():
                     write_json(job.path / FAILURE, {"cause": cause, "refusal": False})
-            status = end_of_run(self.plan, self.asked, self.jobs, whole=whole, interrupted=self.engine.interrupted)
+            whole, interrupted = whole and not self._left_out, self.engine.interrupted
+            status = end_of_run(self.plan, self.asked, self.jobs, whole=whole, interrupted=interrupted)
+            if self._left_out and not interrupted:
+                raise InputError(f"{self._left_out}\nOnce it is in place, the same command does what is left.")
         if status:
             leave(status)
+
+    def _idle(self) -> None:
+        if not self._left_out:
+            print("Nothing to be done: these results are up to date.", file=sys.stderr, flush=True)
+        self.finish(whole=True)
 
     def _news(self, job: Artifact) -> str:
         """Where several experiments run, each gives its answer as soon as it has one."""
