@@ -16,11 +16,13 @@ from flowsteer.domains.imaging.judges import USUAL_WEIGHTS
 from flowsteer.domains.imaging.pretrained import frozen, loading
 from flowsteer.domains.imaging.stored import FORMAT, read_summary
 from flowsteer.errors import InputError, require, unknown
-from flowsteer.metrics.feature_sets import FeatureSet, gather
+from flowsteer.metrics.feature_sets import FeatureSet, gather, merge
 from flowsteer.storage.files import write_json
 from flowsteer.storage.weights import load_network
 
 BATCH = 64
+# Progress is saved only between stretches of this many images, so a resumed job adds up the same parts.
+STRETCH = 8192
 Weights = str | Path | None
 
 
@@ -130,14 +132,24 @@ def reference_features(
     limit: int | None = None,
     keep: int = 10_000,
 ) -> dict[str, Any]:
-    """Store the moments of a split's first `limit` images, and the features of the first `keep`."""
+    """Store the moments of a split's first `limit` images, and the features of the first `keep`.
+
+    Run it again to go on after a kill.
+    """
     prepared = Images(images)
     rows = torch.arange(prepared.count(split))[:limit]
     if len(rows) < 2:
         raise InputError(f"Reference features need at least two images, but the {split} split gives {len(rows)}.")
-    batches = (prepared.pixels(split, part) for part in rows.split(4 * BATCH))
-    features = extract_features(load_extractor(extractor, weights, runtime.device()), batches, keep)
-    features.save(folder / "features.safetensors")
+    network, timer = load_extractor(extractor, weights, runtime.device()), runtime.CheckpointTimer()
+    checkpoint = folder / "checkpoint.safetensors"
+    seen = [FeatureSet.load(checkpoint)] if checkpoint.exists() else []
+    done = sum(each.moments.count for each in seen)
+    for start in runtime.progress(range(done, len(rows), STRETCH), f"stretches of {STRETCH:,} images"):
+        batches = (prepared.pixels(split, part) for part in rows[start : start + STRETCH].split(4 * BATCH))
+        seen = [merge([*seen, extract_features(network, batches, keep)], keep)]
+        if timer.due():
+            seen[0].save(checkpoint)
+    seen[0].save(folder / "features.safetensors")
     summary = {"format": FORMAT, "extractor": extractor, "split": split, "count": len(rows)}
     write_json(folder / "features.json", summary)
     return summary

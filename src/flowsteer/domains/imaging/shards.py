@@ -1,6 +1,5 @@
 """Write one shard of latents, so that a killed job goes on from its last saved row."""
 
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from flowsteer import runtime
 from flowsteer.domains.imaging.stored import FORMAT
 from flowsteer.errors import InputError
 from flowsteer.storage.files import read_json, write_json
@@ -58,7 +58,8 @@ def write_shard(
         np.lib.format.open_memmap(folder / f"{name}.npy", "r+" if done else "w+", np.float32, (len(rows), *whole.shape))
         for name in whole.arrays
     ]
-    last_save = time.monotonic()
+    timer = runtime.CheckpointTimer()
+    timer.interval = min(timer.interval, save_seconds)
     while done < len(rows):
         part = rows[done : done + batch]
         for array, values in zip(arrays, compute(part), strict=True):
@@ -66,11 +67,10 @@ def write_shard(
                 raise InputError(f"The latents of rows {part.start} to {part.stop - 1} hold NaN or infinite values.")
             array[done : done + len(part)] = values
         done += len(part)
-        if done == len(rows) or time.monotonic() - last_save >= save_seconds:
+        if done == len(rows) or timer.due():
             for array in arrays:
                 array.flush()
             write_json(progress, {"summary": summary, "done": done})
-            last_save = time.monotonic()
     np.save(folder / "labels.npy", labels)
     write_json(folder / "latents.json", summary)
     progress.unlink()
