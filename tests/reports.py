@@ -4,6 +4,7 @@ from flowsteer.pieces.catalogue import all_of
 from flowsteer.pieces.facts import Metric
 from flowsteer.study.report.ledger import About
 from flowsteer.study.report.names import titles_of
+from flowsteer.study.report.statistics import Run
 from flowsteer.study.rows import NAMES, ScoredRow
 
 ABOUT = About(
@@ -19,6 +20,10 @@ ABOUT = About(
     own=[],
     titles=titles_of(piece for kind in NAMES[1:] for piece in all_of(kind)),
 )
+
+
+def runs(values):
+    return dict(enumerate(map(Run, values)))
 
 
 def scored(keys, values, more=None, **fields):

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from reports import runs
 from running import run_here, small_toy, write
 
 from flowsteer.cli import main
@@ -75,6 +76,12 @@ def test_a_slight_lead_decides_nothing():
     assert found.low > 0 and not found.decided and "too little to matter" in found.reasons[1]
 
 
+def test_a_lead_too_slight_to_matter_is_not_worth_twice_the_cost():
+    plain = rows("none", [0.5, 0.6, 0.7], 0.2)
+    assert answer(rows("cfg", [0.5, 0.6, 0.69], 0.199, calls=40), plain).keys["guidance"] == "none"
+    assert answer(rows("cfg", [0.5, 0.6, 0.69], 0.19, calls=40), plain).keys["guidance"] == "cfg"
+
+
 def test_it_names_a_cheaper_choice_a_better_baseline_and_a_distant_floor():
     found = answer(
         rows("dear", [0.5, 0.51, 0.52], 0.1, calls=80),
@@ -107,17 +114,17 @@ def test_a_grid_that_recommends_nothing_gives_no_second_answer_for_the_rows_it_s
 
 def test_the_seeds_asked_for_settle_a_margin_four_times_in_five():
     seeds, chance = seeds_to_settle(Estimate(1, 1.5, 3)), np.random.default_rng(2)
-    settled = [estimate(chance.normal(1, 1.5, seeds)).interval()[0] > 0 for _ in range(1000)]
+    settled = [estimate(runs(chance.normal(1, 1.5, seeds)).values()).interval()[0] > 0 for _ in range(1000)]
     assert 0.76 < np.mean(settled) < 0.87
 
 
 def test_a_noisy_row_is_not_bold_and_none_is_bold_behind_one_that_is_not():
     best, close, worse, noisy = [1.0, 1.1, 1.2], [1.01, 1.09, 1.22], [1.3, 1.41, 1.5], [0.6, 2.9, 1.5]
-    assert standings([dict(enumerate(each)) for each in (noisy, worse, best, close)], -1) == ([2, 3], [0])
+    assert standings([runs(each) for each in (noisy, worse, best, close)], -1) == ([2, 3], [0])
     chance = np.random.default_rng(3)
     for _ in range(200):
         values = chance.normal(1, chance.choice([0.005, 0.02, 0.3], (6, 1)), (6, 3))
-        bold = standings([dict(enumerate(each)) for each in values], -1)[0]
+        bold = standings([runs(each) for each in values], -1)[0]
         assert bold == list(values.mean(1).argsort()[: len(bold)])
 
 
@@ -140,8 +147,18 @@ def test_a_run_recommends_the_planted_best_with_a_command_that_works(study, monk
 
 
 def test_the_headline_table_has_the_row_to_use_even_if_the_test_data_favour_another(tmp_path):
-    records = rows("mc", [0.5, 0.51, 0.52], 0.1) + rows("cov_g", [0.1, 0.11, 0.12], 0.2) + rows("cov_a", [1, 1, 1], 1)
+    records = [replace(each, grids=["more"]) for each in rows("mc", [0.5, 0.51, 0.52], 0.1)]
+    records += rows("cov_g", [0.1, 0.11, 0.12], 0.2) + rows("cov_a", [1, 1, 1], 1)
     about = replace(ABOUT, datasets={"d": "d"}, metrics={each.name: each for each in COSTS} | ABOUT.metrics)
-    write_tables(tmp_path / "artifacts/report/job", about, [], [], {"main": FullTable("", ["w2"])}, {}, {}, records)
+    write_tables(
+        tmp_path / "artifacts/report/job",
+        about,
+        [],
+        [],
+        dict.fromkeys(["main", "more"], FullTable("", ["w2"])),
+        {},
+        {},
+        records,
+    )
     headline = read_ledger(tmp_path, "mine", "tables")["headline"]
     assert "| mc " in headline and "| cov_g " in headline and "cov_a" not in headline

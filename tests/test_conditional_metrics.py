@@ -6,8 +6,9 @@ import torch
 from scipy import stats
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial import KDTree
+from sklearn.metrics import roc_auc_score
 
-from flowsteer.metrics.conditional import classifier_auc, conditional_mmd, conditional_w2
+from flowsteer.metrics.conditional import area_under_curve, classifier_verdicts, conditional_mmd, conditional_w2
 from flowsteer.metrics.neighbours import copied_share, nearest
 from flowsteer.randomness import generator
 
@@ -46,6 +47,15 @@ def test_mmd_is_unbiased_and_sees_a_sample_that_ignores_its_condition():
 
     right, mirrored = ([value(draw, sign) for draw in range(200)] for sign in (1, -1))
     assert abs(np.mean(right)) < 3 * stats.sem(right) < 0.05 * np.mean(mirrored)
+
+
+def classifier_auc(*sides):
+    return area_under_curve(classifier_verdicts(*sides))
+
+
+def test_the_area_is_scikit_learn_s_even_with_ties():
+    verdicts = (normal("a", 50, 2) + torch.tensor([0, 1])).round()
+    assert area_under_curve(verdicts) == pytest.approx(roc_auc_score([0, 1] * 50, verdicts.flatten()))
 
 
 @pytest.mark.parametrize("shift", [0, 1, 2])

@@ -85,7 +85,8 @@ def test_the_other_2d_experiments_and_the_report(study):
         == len(list(study.results.glob("figures/*.pdf")))
         > 8
     )
-    assert (study.results / "claims.csv").read_text().startswith("claim,paper,experiment,effect,low,high,verdict\n")
+    claims = (study.results / "claims.csv").read_text()
+    assert claims.startswith("claim,paper,experiment,effect,low,high,verdict,remark\n")
     assert "petrovic2026global" in (study.results / "tables/references.bib").read_text()
     if shutil.which("pdflatex"):
         inputs = "".join(rf"\input{{{path.name}}}\clearpage" for path in study.results.glob("tables/*.tex"))

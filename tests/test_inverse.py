@@ -20,6 +20,7 @@ from flowsteer.domains.inverse.scorer import RestorationScorer
 from flowsteer.domains.shared.case import Case, network_in
 from flowsteer.domains.shared.providers import gaussian_source, network_field
 from flowsteer.errors import InputError
+from flowsteer.metrics.resampling import errors_of
 from flowsteer.pieces.catalogue import find_ours
 from flowsteer.pieces.code import Offers
 from flowsteer.projection import Constraint
@@ -134,10 +135,20 @@ def test_judging_depends_on_the_images_and_not_on_their_batches(root):
     judges = Judges({"classifier": Extractor({"test": root / "real"}, root / "judge")}, classifier=root / "judge")
     real = Images(root / "data").pixels("test")
     same = judge(judges, real.split(64), "test")
-    assert same.metrics["fd_classifier"] == pytest.approx(0, abs=1e-3)
-    assert same.metrics["precision_classifier"] == same.metrics["recall_classifier"] == 1
+    assert same.scores.metrics["fd_classifier"] == pytest.approx(0, abs=1e-3)
+    assert same.scores.metrics["precision_classifier"] == same.scores.metrics["recall_classifier"] == 1
     assert torch.equal(same.predictions, load_network(root / "judge")(real).argmax(1))
-    whole, pieces = (judge(replace(judges, kinds=["fd"]), (-real).split(size), "test").metrics for size in (200, 7))
+    whole, pieces = (
+        judge(replace(judges, kinds=["fd"]), (-real).split(size), "test").scores.metrics for size in (200, 7)
+    )
     assert list(whole) == ["fd_classifier"]
     assert whole["fd_classifier"] > 0.1
     assert pieces == pytest.approx(whole, rel=1e-4)
+
+
+def test_the_errors_of_a_frechet_distance_are_those_of_judging_again_without_each_part(root):
+    judges = Judges({"classifier": Extractor({"test": root / "real"}, root / "judge")}, ["fd"])
+    images = -Images(root / "data").pixels("test")
+    ours = judge(judges, images.split(10), "test", torch.arange(len(images))).scores.all_errors()
+    again = errors_of(lambda rows: judge(judges, [images[rows]], "test").scores.metrics, len(images))
+    assert ours["fd_classifier"] == pytest.approx(again["fd_classifier"], abs=1e-4) and any(ours["fd_classifier"])

@@ -27,7 +27,6 @@ ANSWER = {
     "decided": True,
     "reasons": [f"Its W2 is the lowest. {MARKUP}"],
     "command": f"flowsteer generate mine --out {'long' * 40}{MARKUP}",
-    "own": True,
     "main": True,
     "warnings": [],
 }

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from reports import runs, scored
 from running import study_of
 from scipy import stats
 
@@ -11,9 +12,18 @@ from flowsteer.pieces.catalogue import built_in
 from flowsteer.study.config.schema import Claim
 from flowsteer.study.report.claims import Judged, adjusted_level, measure
 from flowsteer.study.report.series import group
-from flowsteer.study.report.statistics import interquartile_mean, paired, standings, stratified_bootstrap
+from flowsteer.study.report.statistics import (
+    Estimate,
+    Run,
+    interquartile_mean,
+    paired,
+    seeds_to_settle,
+    standings,
+    stratified_bootstrap,
+)
 from flowsteer.study.rows import ScoredRow
 
+KEYS = {"dataset": "d", "coupling": "c", "guidance": "mc", "projection": "none"}
 SIDES = {"treatment": {"projection": "es"}, "control": {"projection": "none"}}
 BETTER = Claim(claim="better", metric="w2", below=0, **SIDES)
 SAME = Claim(claim="same", metric="w2", above=-0.5, below=0.5, **SIDES)
@@ -45,12 +55,12 @@ def verdicts(claims, effects, chance):
 
 def test_the_paired_interval_is_scipy_s():
     a, b = np.random.default_rng(0).normal(size=(2, 6))
-    ours = paired(dict(enumerate(a)) | {99: 5.0}, dict(enumerate(b))).interval()
+    ours = paired(runs(a) | {99: Run(5.0)}, runs(b)).interval()
     assert ours == pytest.approx(tuple(stats.ttest_rel(a, b).confidence_interval()))
 
 
 def test_ties_are_judged_within_seeds():
-    best, steadily_worse, noisy = {0: 1, 1: 11, 2: 21}, {0: 1.1, 1: 11.11, 2: 21.09}, {0: 5, 1: 9, 2: 22}
+    best, steadily_worse, noisy = runs([1, 11, 21]), runs([1.1, 11.11, 21.09]), runs([5, 9, 22])
     assert standings([steadily_worse, noisy, best], -1) == ([2], [1])
     assert standings([steadily_worse, best], 1) == ([0], [])
 
@@ -82,6 +92,20 @@ def test_one_seed_divergence_and_absence_decide_nothing():
     for fault in ({"status": "diverged"}, {"status": "failed"}, {"status": "missing"}, {"undefined": ["w2"]}):
         assert judged(BETTER, experiment(-1, chance, fault=fault)).verdict(0.95) == "inconclusive"
     assert judged(BETTER, []).verdict(0.95) == "not run"
+
+
+def test_a_claim_says_what_would_settle_it_and_when_its_effect_is_too_small():
+    def remark(treated, control=(1, 1, 1), claim=BETTER, errors=()):
+        records = scored(KEYS | {"projection": "es"}, treated, errors={"w2": errors}) + scored(KEYS, control)
+        found = judged(claim, group(records))
+        return found.verdict(0.95), found.remark(0.95)
+
+    seeds = seeds_to_settle(Estimate(-0.2, 0.2, 3))
+    assert remark([0.6, 0.8, 1.0]) == ("inconclusive", f"About {seeds} seeds would settle that.")
+    assert remark([0.6, 0.8, 1.0], errors=[0.1, -0.1, 0]) == ("inconclusive", "Only more test data would settle that.")
+    assert remark([1.002, 1.0021, 1.0022]) == ("contradicted", "The effect is too small to matter.")
+    assert remark([0.5, 0.51, 0.52]) == ("supported", "")
+    assert remark([0.5], [1], errors=[0.01, -0.01, 0]) == ("supported", "It is about one trained model a side.")
 
 
 def test_declared_claims_name_real_things():

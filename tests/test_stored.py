@@ -60,7 +60,8 @@ def test_keep_retrains_no_released_flow_whose_settings_are_unchanged(released):
     run_here(released, config)
     assert released.made("train/*/*") == weights
     assert "kept from older code" in (released.results / "tables/plain.md").read_text()
-    now = values(released, metric="w2")
+    # The models have this seed alone. Further draws of the reference each have a test set of their own.
+    now = values(released, metric="w2", seed="0")
     assert {key: float(now[key]) for key in now} == pytest.approx({key: float(before[key]) for key in now}, rel=1e-3)
     config["experiments"]["labelled"]["train"]["steps"] += 1
     assert [job.path.name.split("-")[0] for job in planned(released, config)[1] if job.rule == "train"] == ["mixture"]

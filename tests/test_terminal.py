@@ -101,6 +101,16 @@ def test_the_time_left_learns_the_pace_and_counts_jobs_side_by_side():
     assert forecast.left(1000) == pytest.approx(2000, rel=0.02)
 
 
+def test_each_rule_has_its_own_pace():
+    """Training goes as guessed, and tuning four times as slowly."""
+    trained, *tuned = [Job(f"job{at}", Work(100 - START), (), "tune" if at else "train") for at in range(4)]
+    forecast = Forecast([trained, *tuned])
+    for job, began, ended in ((trained, 0, 100), (tuned[0], 100, 500)):
+        forecast.start(job, began)
+        forecast.finish(job, ended)
+    assert forecast.left(500) == pytest.approx(800, rel=0.03)
+
+
 def test_what_waits_for_a_failed_job_takes_no_time_unless_that_is_tried_again():
     first, second = jobs_of(10, 10)
     forecast = Forecast([first, second, Job("child", Work(80 - START), (second,))])
@@ -125,7 +135,7 @@ def test_a_long_piped_run_gives_about_ten_lines(capsys, monkeypatch):
 
 def ledger(name="mine", **answer):
     rows = group(row([1, 1.1], guidance="mc") + row([2, 2.1], guidance="cov_g"))
-    plain = {"dataset": "d", "problem": "", "use": "it", "decided": True, "main": True, "own": False, "warnings": []}
+    plain = {"dataset": "d", "problem": "", "use": "it", "decided": True, "main": True, "warnings": []}
     return {
         "experiment": name,
         "family": "toy",

@@ -45,23 +45,31 @@ def conditional_mmd(samples: Tensor, real: Tensor, groups: Tensor, numbers: Tens
     return total / weight if weight else math.nan
 
 
-def classifier_auc(samples: Tensor, real: Tensor, conditions: Tensor) -> float:
-    """How well boosted trees tell unseen samples from real points: 0.5 is chance, and 1 is always.
+def classifier_verdicts(samples: Tensor, real: Tensor, conditions: Tensor) -> Tensor:
+    """How real each sample, and its real point, looks to boosted trees that have seen neither: (N, 2).
 
     Source: Lopez-Paz and Oquab (2017). Each half of the pairs is judged by trees that were fitted to the other.
     """
     from sklearn.ensemble import HistGradientBoostingClassifier
-    from sklearn.metrics import roc_auc_score
 
     sides = [torch.cat([side, conditions], 1).numpy() for side in (samples, real)]
     halves = [np.concatenate([side[half::2] for side in sides]) for half in (0, 1)]
-    labels = [np.arange(len(half)) >= len(half) // 2 for half in halves]
     leaf = min(20, 1 + len(real) // 10)  # or few points would allow no split, and always give 0.5
     trees = HistGradientBoostingClassifier(
         max_iter=50, learning_rate=0.2, min_samples_leaf=leaf, max_bins=64, early_stopping=False, random_state=0
     )
-    judged = [trees.fit(halves[half], labels[half]).decision_function(halves[1 - half]) for half in (0, 1)]
-    return float(roc_auc_score(labels[1], judged[0]) + roc_auc_score(labels[0], judged[1])) / 2
+    verdicts = np.empty((len(real), 2))
+    for half, seen in enumerate(reversed(halves)):
+        trees.fit(seen, np.arange(len(seen)) >= len(seen) // 2)
+        verdicts[half::2] = trees.decision_function(halves[half]).reshape(2, -1).T
+    return torch.from_numpy(verdicts)
+
+
+def area_under_curve(verdicts: Tensor) -> float:
+    """How often a real point looks more real than a sample: 0.5 is chance, and 1 is always."""
+    samples, real = verdicts[:, 0].sort().values, verdicts[:, 1].contiguous()
+    below, not_above = (torch.searchsorted(samples, real, right=right).sum() for right in (False, True))
+    return int(below + not_above) / (2 * len(real) ** 2)
 
 
 def members(groups: Tensor) -> tuple[Tensor, ...]:

@@ -141,6 +141,7 @@ class ScoredRow(RowLabel):
         status: `missing` where its job has not run, and `failed` where that raised; `failure` then says what.
         count: how many samples were asked for.
         validation: the metrics on validation data, for the seeds that choose the recommendation.
+        errors: how the metrics vary over parts of the scored points; see flowsteer.metrics.resampling.
         undefined: the metrics that came out as NaN or infinite.
         chosen, edge: what tuning chose, and which of it lay at the edge of its grid.
         files: under the folder of artifacts: its `job`, `arrays`, `samples`, `parts` and `log`; and how it was `made`.
@@ -150,6 +151,7 @@ class ScoredRow(RowLabel):
     metrics: dict[str, float] = field(default_factory=dict)
     count: int = 0
     validation: dict[str, float] = field(default_factory=dict)
+    errors: dict[str, list[float]] = field(default_factory=dict)
     undefined: list[str] = field(default_factory=list)
     chosen: dict[str, Any] = field(default_factory=dict)
     edge: list[str] = field(default_factory=list)

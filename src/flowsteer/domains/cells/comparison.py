@@ -1,6 +1,5 @@
 """Compares cells with held-out cells, type by type, in CFGen's space of 30 principal components."""
 
-from collections.abc import Callable
 from functools import cached_property, lru_cache
 from pathlib import Path
 from statistics import fmean
@@ -11,16 +10,15 @@ from torch import Tensor
 
 from flowsteer.domains.cells.sampler import cells_in, held_out_rows
 from flowsteer.domains.cells.space import Space
-from flowsteer.domains.shared.case import Scores
+from flowsteer.domains.shared.case import Distance, Scores
 from flowsteer.errors import InputError
 from flowsteer.metrics.mmd import cfgen_mmd, mmd, spread
+from flowsteer.metrics.neighbours import copied_share, nearest
 from flowsteer.metrics.wasserstein import wasserstein2
 
 SHOWN = 2000
 NEIGHBOURS = 15
 ROWS_AT_ONCE = 512
-# A cell this much nearer to one training cell than to the next is a copy of it (Yoon et al., 2023).
-COPY_RATIO = 1 / 3
 
 
 class Comparison:
@@ -47,7 +45,7 @@ class Comparison:
     def project(self, counts: np.ndarray) -> Tensor:
         return torch.from_numpy(np.concatenate([space.project(counts) for space in self.spaces], 1))
 
-    def by_type(self, distance: Callable[[Tensor, Tensor], float], points: Tensor, columns: slice) -> float:
+    def by_type(self, distance: Distance, points: Tensor, columns: slice) -> float:
         return fmean(distance(*pair) for pair in self.pairs(points, columns))
 
     def pairs(self, points: Tensor, columns: slice) -> list[tuple[Tensor, Tensor]]:
@@ -59,31 +57,27 @@ class Comparison:
 
     def scores(self, points: Tensor, *, real: bool = False) -> Scores:
         """`real` says that the points are training cells, whose nearest neighbours are themselves."""
-        distances, nearest = (each[:, real:] for each in self._neighbours(points))
+        distances, neighbours = (each[:, real:] for each in self._neighbours(points))
         votes = torch.zeros(len(points), len(self.cells.classes)).scatter_add_(
-            1, self.train_labels[nearest], torch.ones(nearest.shape)
+            1, self.train_labels[neighbours], torch.ones(neighbours.shape)
         )
         # Votes are damped by the type's size, or the judge would never name a rare one.
         right = (votes / self.train_labels.bincount(minlength=votes.shape[1]).clamp_min(1).sqrt()).argmax(
             1
         ) == self.labels
+        cfgens = Scores.of_pairs({"w2": wasserstein2, "cfgen_mmd": cfgen_mmd}, self.pairs(points, self.cfgen))
+        unbiased = Scores.of_pairs({"mmd": mmd, "spread": spread}, self.pairs(points, self.neutral))
+        accuracy = Scores.mean_of([Scores.of_means(accuracy=right[self.labels == label]) for label in self.types])
         metrics = {
-            "w2": self.w2(points),
-            "mmd": self.by_type(mmd, points, self.neutral),
-            "cfgen_mmd": self.by_type(cfgen_mmd, points, self.cfgen),
-            "spread": self.by_type(spread, points, self.neutral),
-            "accuracy": fmean(float(right[self.labels == label].float().mean()) for label in self.types),
-            "memorised": float((distances[:, 0] < COPY_RATIO * distances[:, 1]).float().mean()),
+            "memorised": copied_share(distances),
             "nearest_ratio": float(distances[:, 0].median()) / self._usual_distance,
         }
         arrays = {"shown": points[:SHOWN, :2], "shown_labels": self.labels[:SHOWN]}
-        return Scores(metrics, arrays, compared=lambda: self.pairs(points, self.neutral))
+        rest = Scores(metrics, arrays, compared=lambda: self.pairs(points, self.neutral))
+        return cfgens | unbiased | accuracy | rest
 
     def _neighbours(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        count = min(NEIGHBOURS + 1, len(self.train))
-        parts, train = points[:, self.cfgen].split(ROWS_AT_ONCE), self.train[:, self.cfgen]
-        found = [torch.cdist(part, train).topk(count, largest=False) for part in parts]
-        return torch.cat([each.values for each in found]), torch.cat([each.indices for each in found])
+        return nearest(points[:, self.cfgen], [self.train[:, self.cfgen]], NEIGHBOURS + 1)
 
     @cached_property
     def _usual_distance(self) -> float:

@@ -42,11 +42,11 @@ class ArrivalScorer(Scorer):
     def baselines(self) -> Baselines:
         source = Scores({}, {"source": open_task(self.task).source.sample(self.case.count, generator("shown"))})
         for draw in range(REFERENCE_DRAWS):
-            yield "reference", self._fidelity(self._draw("reference", draw)) | source
+            yield "reference", self.at_seed(draw)._fidelity(self._draw(generator("reference", draw))) | source
 
     @cached_property
     def _real(self) -> Tensor:
-        return self._draw("target", self.case.split)
+        return self._draw(self.case.target_generator())
 
     def _share_spent(self, curve: Tensor, times: Tensor) -> float:
         """Of the whole time, until the curve first falls to the threshold."""
@@ -56,8 +56,8 @@ class ArrivalScorer(Scorer):
         share = (curve[at - 1] - self.threshold) / (curve[at - 1] - curve[at]) if at else 1.0
         return float((times[at - 1] + share * (times[at] - times[at - 1])) / times[-1])
 
-    def _draw(self, *keys: object) -> Tensor:
-        return open_task(self.task).target.sample(self.case.count, generator(*keys))
+    def _draw(self, chance: torch.Generator) -> Tensor:
+        return open_task(self.task).target.sample(self.case.count, chance)
 
     def _fidelity(self, samples: Tensor) -> Scores:
         real = self._real

@@ -33,10 +33,11 @@ class MixtureScorer(Scorer):
     def baselines(self) -> Baselines:
         labels = torch.arange(self.case.count) % CLASSES
         for number in range(REFERENCE_DRAWS):
-            yield "reference", self._fidelity(draw(labels, self.classes, generator("reference", number)), labels)
+            samples = draw(labels, self.classes, generator("reference", number))
+            yield "reference", self.at_seed(number)._fidelity(samples, labels)
 
     def _by_class(self, samples: Tensor, labels: Tensor) -> list[tuple[Tensor, Tensor]]:
-        real = draw(labels, self.classes, generator("target", self.case.split), balanced=True)
+        real = draw(labels, self.classes, self.case.target_generator(), balanced=True)
         return [(samples[labels == label], real[labels == label]) for label in range(CLASSES)]
 
     def _fidelity(self, samples: Tensor, labels: Tensor) -> Scores:

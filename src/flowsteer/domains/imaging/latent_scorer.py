@@ -42,7 +42,7 @@ class LatentScorer(Scorer):
         """The Fréchet distance to the validation images."""
         names = [self.tuned_by] if self.tuned_by else list(self.judges.extractors)[:1]
         one = Judges({name: self.judges.extractors[name] for name in names}, ["fd"])
-        if not (distances := judge(one, self.decoded(outputs["samples"]), "validation").metrics):
+        if not (distances := judge(one, self.decoded(outputs["samples"]), "validation").scores.metrics):
             raise InputError("Tuning needs a Fréchet distance under `metrics`, and a `tuning.count` of 4 or more.")
         return next(iter(distances.values()))
 
@@ -72,11 +72,13 @@ class LatentScorer(Scorer):
                 f"with {self.case.count:,} samples. Lower `sample.count`, or raise `validation` and `test`."
             )
             judges = replace(judges, kinds=[kind for kind in judges.kinds if kind not in BIASED_KINDS])
-        found = judge(judges, map(watched, batches), "train")
+        # Dealt class by class, the parts have the classes in like shares.
+        turns = labels.argsort(stable=True).argsort()
+        found = judge(judges, map(watched, batches), "train", turns)
         found = replace(found, predictions=torch.cat(named)) if named else found
         right = found.predictions == labels[: len(found.predictions)]
-        accuracy = {"accuracy": float(right.float().mean())} if len(right) else {}
-        return Scores(found.metrics | accuracy, {"shown": shown(first[0], SHOWN)}, compared=compared), right
+        accuracy = Scores.of_means(accuracy=right[turns.argsort()]) if len(right) else Scores({})
+        return found.scores | accuracy | Scores({}, {"shown": shown(first[0], SHOWN)}, compared=compared), right
 
     def real_draws(self) -> Iterator[list[Part]]:
         """Sets of `count` held-out images, as rows of each split. With no more than that, there is one set of all."""

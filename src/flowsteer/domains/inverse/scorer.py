@@ -40,10 +40,10 @@ class RestorationScorer(Scorer):
         def log_error(restored: Tensor, originals: Tensor) -> Tensor:
             return 10 * (restored - originals).square().mean((1, 2, 3)).clamp_min(1e-10).log10()
 
-        return self._means(outputs["levels"], {"error": log_error})["error"]
+        return self._means(outputs["levels"], {"error": log_error}).metrics["error"]
 
     def score(self, outputs: Outputs) -> Scores:
-        return self._scores(outputs["levels"]) | Scores({"mean_v": float(outputs["v"].mean())})
+        return self._scores(outputs["levels"]) | Scores.of_means(mean_v=outputs["v"])
 
     def baselines(self) -> Baselines:
         """`reference` sets as many training images against the originals, and shows those. `degraded` is the input."""
@@ -53,7 +53,7 @@ class RestorationScorer(Scorer):
         for draw in range(REFERENCE_DRAWS):
             others = torch.randperm(images.count("train"), generator=generator("reference", draw))[: len(rows)]
             batches = (images.pixels("train", part) for part in others.split(IMAGES_AT_ONCE))
-            yield "reference", Scores(judge(self.judges, batches, split).metrics, originals)
+            yield "reference", judge(self.judges, batches, split).scores | Scores({}, originals)
         measured = (problem.measure(split, part).observed for part in rows.split(IMAGES_AT_ONCE))
         yield "degraded", self._scores(torch.cat([to_levels(problem.operator.naive(each)) for each in measured]))
 
@@ -61,25 +61,29 @@ class RestorationScorer(Scorer):
         paired: dict[str, PairMetric] = {"psnr": _bounded_psnr, "ssim": ssim}
         if self.perceptual:
             paired["lpips"] = _lpips(str(self.lpips_weights or VGG), runtime.device())
-        metrics = self._means(levels, paired) | judge(self.judges, _batches(levels), self.case.split).metrics
+        as_a_set = judge(self.judges, _batches(levels), self.case.split, torch.arange(len(levels))).scores
         first = levels[:COMPARED]
-        return Scores(
-            metrics,
-            {"shown": shown(next(_batches(levels)))},
-            compared=lambda: [(to_pixels(first), self._originals(torch.arange(len(first))))],
+        return (
+            self._means(levels, paired)
+            | as_a_set
+            | Scores(
+                {},
+                {"shown": shown(next(_batches(levels)))},
+                compared=lambda: [(to_pixels(first), self._originals(torch.arange(len(first))))],
+            )
         )
 
     def _originals(self, rows: Tensor) -> Tensor:
         return images_in(self.data).pixels(self.case.split, rows)
 
-    def _means(self, levels: Tensor, metrics: Mapping[str, PairMetric]) -> dict[str, float]:
-        totals, device = dict.fromkeys(metrics, 0.0), runtime.device()
+    def _means(self, levels: Tensor, metrics: Mapping[str, PairMetric]) -> Scores:
+        values, device = {name: torch.empty(len(levels)) for name in metrics}, runtime.device()
         parts = torch.arange(len(levels)).split(IMAGES_AT_ONCE)
         for restored, rows in zip(_batches(levels), parts, strict=True):
             pair = restored.to(device), self._originals(rows).to(device)
             for name, metric in metrics.items():
-                totals[name] += float(metric(*pair).sum())
-        return {name: total / len(levels) for name, total in totals.items()}
+                values[name][rows] = metric(*pair).float().cpu()
+        return Scores.of_means(**values)
 
 
 def _batches(levels: Tensor) -> Iterator[Tensor]:

@@ -2,16 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import lru_cache
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from statistics import fmean
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import torch
 from torch import Tensor
 
 from flowsteer import runtime
+from flowsteer.metrics.resampling import Errors, errors_of, errors_of_mean
 from flowsteer.pieces.code import Code
+from flowsteer.randomness import seed_of
 from flowsteer.storage.arrays import read_arrays
 from flowsteer.storage.weights import load_network
 
@@ -20,6 +23,7 @@ if TYPE_CHECKING:
     from flowsteer.steering import Steering
 
 Outputs = dict[str, Tensor]
+Distance = Callable[[Tensor, Tensor], float]
 ADOPTED = "model.json"
 POINTS = "points.safetensors"
 REFERENCE_DRAWS = 20
@@ -38,6 +42,10 @@ class Case:
         """Names the sampling noise, which all methods share."""
         return (self.seed, "sampling", self.split)
 
+    def target_generator(self) -> torch.Generator:
+        """For real points that a task draws. Each seed has its own, so an interval over seeds covers their luck."""
+        return torch.Generator().manual_seed(seed_of("target", self.split) + self.seed)
+
 
 @dataclass(frozen=True)
 class Scores:
@@ -47,16 +55,48 @@ class Scores:
             and a `heatmap`.
         names: of the labels and of the heat map's columns. The reference gives them.
         compared: gives pairs (samples, real), one a class. Any further metric is averaged over them.
+        errors: each gives the errors of some metrics (see flowsteer.metrics.resampling), for points that seeds share.
     """
 
     metrics: dict[str, float]
     arrays: dict[str, Any] = field(default_factory=dict)
     names: dict[str, list[str]] = field(default_factory=dict)
     compared: Callable[[], Iterable[tuple[Tensor, Tensor]]] | None = None
+    errors: tuple[Callable[[], Errors], ...] = ()
+
+    @classmethod
+    def of_points(cls, metrics: Callable[[Tensor], dict[str, float]], count: int) -> "Scores":
+        """`metrics` is given the numbers of some or all of `count` points."""
+        return cls(metrics(torch.arange(count)), errors=(partial(errors_of, metrics, count),))
+
+    @classmethod
+    def of_means(cls, **values: Tensor) -> "Scores":
+        """Each metric has one value a point."""
+        count = len(next(iter(values.values())))
+        return cls.of_points(
+            lambda rows: {name: float(each[rows].double().mean()) for name, each in values.items()}, count
+        )
+
+    @classmethod
+    def of_pairs(cls, distances: Mapping[str, Distance], pairs: Iterable[tuple[Tensor, Tensor]]) -> "Scores":
+        """The mean of each distance over pairs (samples, real). Each call gets its own copy of the points."""
+
+        def between(pair: tuple[Tensor, Tensor], rows: Tensor) -> dict[str, float]:
+            return {name: of(*(side[rows[rows < len(side)]] for side in pair)) for name, of in distances.items()}
+
+        return cls.mean_of([cls.of_points(partial(between, pair), max(map(len, pair))) for pair in pairs])
+
+    @classmethod
+    def mean_of(cls, classes: Sequence["Scores"]) -> "Scores":
+        metrics = {name: fmean(each.metrics[name] for each in classes) for name in classes[0].metrics}
+        return cls(metrics, errors=(lambda: errors_of_mean([each.all_errors() for each in classes]),))
+
+    def all_errors(self) -> Errors:
+        return {name: errors for source in self.errors for name, errors in source().items()}
 
     def __or__(self, other: "Scores") -> "Scores":
         joined = self.metrics | other.metrics, self.arrays | other.arrays, self.names | other.names
-        return Scores(*joined, self.compared or other.compared)
+        return Scores(*joined, self.compared or other.compared, self.errors + other.errors)
 
 
 Baselines = Iterator[tuple[str, Scores]]
@@ -94,6 +134,9 @@ class Scorer(ABC):
     @abstractmethod
     def baselines(self) -> Baselines:
         """Rows without a flow, such as `reference`. A name that comes again is another draw."""
+
+    def at_seed(self, seed: int) -> Self:
+        return replace(self, case=replace(self.case, seed=seed))
 
 
 @dataclass(frozen=True, kw_only=True)

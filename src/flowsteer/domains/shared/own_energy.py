@@ -150,8 +150,13 @@ class EnergyScorer(Scorer):
         return self.inner(self.case)
 
     def _scores(self, outputs: Outputs) -> Scores:
-        mean = float(outputs["own_energy"].double().mean())
-        return Scores({"mean_energy": mean, "energy_gap": abs(mean - read_json(self.on_data / ON_DATA)["goal"])})
+        values, goal = outputs["own_energy"].double(), read_json(self.on_data / ON_DATA)["goal"]
+
+        def metrics(rows: Tensor) -> dict[str, float]:
+            mean = float(values[rows].mean())
+            return {"mean_energy": mean, "energy_gap": abs(mean - goal)}
+
+        return Scores.of_points(metrics, len(values))
 
 
 def _opened(make: Code, decoder: Decoder) -> Energy:

@@ -8,9 +8,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from flowsteer.domains.shared.case import Scores
 from flowsteer.domains.table.conditions import groups_of
 from flowsteer.domains.table.prepared import table_in
-from flowsteer.metrics.conditional import classifier_auc, conditional_mmd, conditional_w2, members
+from flowsteer.metrics.conditional import (
+    area_under_curve,
+    classifier_verdicts,
+    conditional_mmd,
+    conditional_w2,
+    members,
+)
 from flowsteer.metrics.mmd import spread
 from flowsteer.metrics.neighbours import copied_share, nearest
 from flowsteer.randomness import generator
@@ -42,19 +49,25 @@ class Comparison:
     def mmd(self, codes: Tensor) -> float:
         return conditional_mmd(self.coordinates.features(codes), self.real, self.groups, self.numbers)
 
-    def scores(self, codes: Tensor, *, trained_on: bool = False) -> dict[str, float]:
+    def scores(self, codes: Tensor, *, trained_on: bool = False) -> Scores:
         """`trained_on` says that the rows are training rows, whose nearest neighbours are themselves."""
         points = self.coordinates.features(codes)
         distances, neighbours = self._nearest(points, skip=int(trained_on))
-        metrics = {
-            "w2": conditional_w2(points, self.real, self.groups, self.numbers),
-            "mmd": self.mmd(codes),
-            "classifier_auc": classifier_auc(points, self.real, self.asked),
-            "spread": spread(points, self.real),
-            "memorised": copied_share(distances),
-            "nearest_ratio": float(distances[:, 0].mean()) / self._usual_distance,
-        }
-        return metrics | ({"adherence": self._adherence(neighbours)} if self.conditions.coordinates.size else {})
+        verdicts, judged = classifier_verdicts(points, self.real, self.asked), self._conditions_near(neighbours)
+
+        def metrics(rows: Tensor) -> dict[str, float]:
+            compared = points[rows], self.real[rows], self.groups[rows], self.numbers[rows]
+            found = {
+                "w2": conditional_w2(*compared),
+                "mmd": conditional_mmd(*compared),
+                "classifier_auc": area_under_curve(verdicts[rows]),
+                "spread": spread(points[rows], self.real[rows]),
+                "memorised": copied_share(distances[rows]),
+                "nearest_ratio": float(distances[rows, 0].mean()) / self._usual_distance,
+            }
+            return found | ({"adherence": self._adherence(judged[rows], self.asked[rows])} if judged.shape[1] else {})
+
+        return Scores.of_points(metrics, len(points))
 
     def training_rows(self, draw: int) -> Tensor:
         """The floor: training rows with the held-out rows' classes and with numbers near theirs."""
@@ -112,14 +125,17 @@ class Comparison:
     def _usual_distance(self) -> float:
         return float(self._nearest(self.real)[0][:, 0].mean()) or 1.0
 
-    def _adherence(self, neighbours: Tensor) -> float:
-        """The correlation of each condition column with its mean over the nearest training rows, averaged."""
-        coordinates = self.conditions.coordinates
-        judged = coordinates.features(self.train_given[neighbours.flatten()]).unflatten(0, neighbours.shape).mean(1)
-        a, b = judged - judged.mean(0), self.asked - self.asked.mean(0)
+    def _conditions_near(self, neighbours: Tensor) -> Tensor:
+        """The mean condition of each point's nearest training rows."""
+        features = self.conditions.coordinates.features(self.train_given[neighbours.flatten()])
+        return features.unflatten(0, neighbours.shape).mean(1)
+
+    def _adherence(self, judged: Tensor, asked: Tensor) -> float:
+        """Their correlation, averaged over the condition's columns."""
+        a, b = judged - judged.mean(0), asked - asked.mean(0)
         return fmean(
             float(torch.cosine_similarity(a[:, own].flatten(), b[:, own].flatten(), dim=0))
-            for own in coordinates.slices
+            for own in self.conditions.coordinates.slices
             if own.stop > own.start
         )
 

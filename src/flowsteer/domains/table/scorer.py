@@ -50,7 +50,7 @@ class TableScorer(Scorer):
         def compared() -> list[tuple[Tensor, Tensor]]:
             return [(points[rows], against.real[rows]) for rows in members(against.groups) if len(rows) > 1]
 
-        return Scores(against.scores(codes, trained_on=trained_on), compared=compared) | self._pictured(points)
+        return against.scores(codes, trained_on=trained_on) | Scores({}, compared=compared) | self._pictured(points)
 
     def _pictured(self, points: Tensor) -> Scores:
         labels, names = self._colours

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import reduce
+from operator import or_
 from pathlib import Path
 
 import torch
@@ -48,4 +50,4 @@ class CaptionScorer(LatentScorer):
         right = (torch.cat(followed) & of_its_class).float()
         held_out = torch.cat([captions.held_out(*part) for part in parts])
         groups = {"caption_accuracy": right[~held_out], "held_out_accuracy": right[held_out]}
-        return scores | Scores({name: float(group.mean()) for name, group in groups.items() if len(group)})
+        return reduce(or_, (Scores.of_means(**{name: group}) for name, group in groups.items() if len(group)), scores)

@@ -55,7 +55,8 @@ class ToyScorer(Scorer):
     def baselines(self) -> Baselines:
         task = open_task(self.task)
         for draw in range(REFERENCE_DRAWS):
-            scores = self._fidelity(tilted(task.target, self._energy)(self.case.count, generator("reference", draw)))
+            samples = tilted(task.target, self._energy)(self.case.count, generator("reference", draw))
+            scores = self.at_seed(draw)._fidelity(samples)
             if draw == 0:
                 scores |= Scores({}, {"source": task.source.sample(SHOWN, generator("shown"))[:, :2]})
                 scores |= Scores({}, _landscape(self._energy, self._real) if self._real.shape[1] == 2 else {})
@@ -77,7 +78,7 @@ class ToyScorer(Scorer):
     def _target(self, energy: Energy) -> Tensor:
         """Exact samples, stratified by mode, so that chance in their own mode masses does not blur every score."""
         target = open_task(self.task).target
-        pool = tilted(target, energy)(OVERSAMPLING * self.case.count, generator("target", self.case.split))
+        pool = tilted(target, energy)(OVERSAMPLING * self.case.count, self.case.target_generator())
         if hasattr(target, "means"):
             pool = pool[_mode(pool, target.means).argsort(stable=True)]
         return pool[OVERSAMPLING // 2 :: OVERSAMPLING].clone()

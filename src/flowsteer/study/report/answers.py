@@ -3,11 +3,9 @@
 The rows are ranked on validation data, so the margins that are then measured on test data flatter no one.
 """
 
-import math
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from statistics import fmean
+from dataclasses import dataclass, field, replace
 
 from flowsteer.pieces.catalogue import control
 from flowsteer.pieces.facts import Metric
@@ -15,8 +13,8 @@ from flowsteer.study.report.best import best_row, ranked
 from flowsteer.study.report.ledger import About, FullTable
 from flowsteer.study.report.names import title, under_heading
 from flowsteer.study.report.series import Series, describe, show
-from flowsteer.study.report.statistics import ALIKE, Estimate, is_negligible, paired, seeds_to_settle
-from flowsteer.study.report.table_cells import number
+from flowsteer.study.report.statistics import ALIKE, Estimate, is_negligible, paired, remedy, seeds_to_settle
+from flowsteer.study.report.table_cells import number, rounded
 from flowsteer.study.rows import NAMES
 
 ANSWER_COLUMNS = (
@@ -42,7 +40,6 @@ class Answer:
     dataset: str
     problem: str
     main: bool
-    own: bool
     keys: Mapping[str, object]
     settings: Mapping[str, object]
     use: str
@@ -69,7 +66,7 @@ def answers(about: About, series: Sequence[Series], grids: Mapping[str, FullTabl
     found, first = [], about.metrics[next(iter(grids.values())).metrics[0]]
     default = best_row([each for row in series for each in row.records], first, {})
     for (*_, name), rows in contests.items():
-        baselines = [each for each in series if each.first.baseline and rows and _serves(each, rows[0])]
+        baselines = [each for each in series if each.first.baseline and _serves(each, rows[0])]
         if order := ranked(rows, about.metrics[name]):
             main = any(next(iter(grids)) in row.first.grids for row in rows)
             found.append(Contest(about, about.metrics[name], order, baselines, order[0] == default).answer(main=main))
@@ -94,23 +91,22 @@ class Contest:
         gap, numbers = self._lead(best, second) if second else None, {}
         overtaken = [row for row in self.ranked if self._surely_better(row, best)]
         if second and gap:
-            interval = zip(("margin", "low", "high"), (gap.mean, *gap.interval()), strict=True)
-            numbers = {name: float(f"{value:.6g}") for name, value in interval if math.isfinite(value)}
-        rivals = [row for row in (second, self._plain()) if row and not self._is_twin(row)]
+            numbers = rounded(dict(zip(("margin", "low", "high"), (gap.mean, *gap.interval()), strict=True)))
+        plain, doubts = self._plain(), list(self._doubts())
+        rivals = [row for row in (second, plain) if row and not self._is_twin(row)]
         decided = bool(second) and all(self._surely_better(best, row) for row in rivals) and not overtaken
-        reasons = [*self._margins(second, overtaken), *self._costs(), *self._doubts()]
+        reasons = [*self._margins(second, plain, overtaken), *self._costs(), *doubts]
         return Answer(
             dataset=best.keys["dataset"],
             problem=describe(best.keys, best.first.context),
             main=main,
-            own=self.about.users,
             keys=best.keys,
             settings=best.first.settings,
             use=self._words(best),
             metric=self.metric.name,
             value=float(f"{self._mean(best):.6g}"),
             reasons=reasons,
-            warnings=list(self._doubts()),
+            warnings=doubts,
             command=self._command(),
             runner_up=self._words(second) if second else "",
             decided=decided,
@@ -119,15 +115,15 @@ class Contest:
         )
 
     def _plain(self) -> Series | None:
-        plain = [row for row in self.ranked if _is_plain(row)]
+        plain = [row for row in self.ranked if row.is_plain]
         return min(plain, key=lambda row: row.keys["coupling"] != control("coupling").name, default=None)
 
-    def _margins(self, second: Series | None, overtaken: Sequence[Series]) -> Iterator[str]:
+    def _margins(self, second: Series | None, plain: Series | None, overtaken: Sequence[Series]) -> Iterator[str]:
         score = f"Its {self.metric.title} is {number(self._mean(self.best))}"
         yield f"{score}, where {self.metric.better} is better."
         if second:
             yield self._against(second, f"the runner-up, {self._words(second)}")
-        if (plain := self._plain()) and plain is not self.best and plain is not second:
+        if plain and plain is not self.best and plain is not second:
             yield self._against(plain, self._words(plain))
         for row in overtaken[:1] if second not in overtaken else ():
             yield f"On the test data, {self._words(row)} did better, so the validation data may be too small to choose."
@@ -146,9 +142,8 @@ class Contest:
             return (
                 f"On the test data it is behind {name}, by {size}, so the validation data may be too small to choose."
             )
-        seeds = seeds_to_settle(gap)
-        remedy = f"About {seeds} seeds would settle that." if seeds else "More seeds are unlikely to settle that."
-        return f"It cannot be told from {name}: its lead is {number(gap.mean, gap.half_width(), signed=True)}. {remedy}"
+        lead = number(gap.mean, gap.half_width(), signed=True)
+        return f"It cannot be told from {name}: its lead is {lead}. {remedy(gap)}"
 
     def _costs(self) -> Iterator[str]:
         cost, tolerance = self.best.passes, ALIKE * abs(self._mean(self.best))
@@ -193,11 +188,11 @@ class Contest:
         return method + (f" on the {called['coupling']} flow" if several or not plain["coupling"] else "")
 
     def _mean(self, row: Series) -> float:
-        return fmean(row.values(self.metric.name).values())
+        return row.estimate(self.metric.name).mean
 
     def _lead(self, row: Series, other: Series) -> Estimate:
-        gap = paired(row.values(self.metric.name), other.values(self.metric.name)) or Estimate(0, 0, 1)
-        return Estimate(self.metric.sign * gap.mean, gap.deviation, gap.count)
+        gap = paired(row.runs(self.metric.name), other.runs(self.metric.name)) or Estimate(0, 0, 1)
+        return replace(gap, mean=self.metric.sign * gap.mean)
 
     def _is_twin(self, row: Series) -> bool:
         """A guidance at its neutral value gives the very samples of plain sampling."""
@@ -207,12 +202,9 @@ class Contest:
         return is_negligible(gap, self._mean(self.best))
 
     def _surely_better(self, row: Series, other: Series) -> bool:
-        return (gap := self._lead(row, other)).interval()[0] > 0 and not self._is_slight(gap)
+        gap = self._lead(row, other)
+        return gap.count > 1 and gap.interval()[0] > 0 and not self._is_slight(gap)
 
 
 def _serves(baseline: Series, row: Series) -> bool:
     return baseline.poses(row) and baseline.keys["count"] == row.first.count
-
-
-def _is_plain(row: Series) -> bool:
-    return all(row.keys[kind] == control(kind).name for kind in NAMES[2:])

@@ -6,6 +6,7 @@ from statistics import fmean
 from flowsteer.pieces.catalogue import control
 from flowsteer.pieces.facts import Metric
 from flowsteer.study.report.series import Series, group
+from flowsteer.study.report.statistics import NEGLIGIBLE
 from flowsteer.study.report.table_cells import winners
 from flowsteer.study.rows import NAMES, ScoredRow
 
@@ -23,13 +24,23 @@ def best_row(records: Sequence[ScoredRow], metric: Metric, among: Mapping[str, o
 
 
 def ranked(rows: Sequence[Series], metric: Metric) -> list[Series]:
-    """Among equals, the cheaper and then the plainer comes first. A row without a value for some seed is left out."""
+    """Among rows that differ from the best by too little to matter, the cheaper comes first; among equals, the plainer.
 
-    def place(row: Series) -> tuple[float, float, int]:
-        score = fmean(each.validation[metric.name] for each in row.records if metric.name in each.validation)
-        return -metric.sign * score, row.passes, sum(row.keys[kind] != control(kind).name for kind in NAMES[1:])
+    A row without a value for some seed is left out.
+    """
+
+    def loss(row: Series) -> float:
+        return -metric.sign * fmean(
+            each.validation[metric.name] for each in row.records if metric.name in each.validation
+        )
 
     whole = [
         row for row in rows if len(row.values(metric.name)) == len(row.records) and metric.name in row.first.validation
     ]
+    least = min(map(loss, whole), default=0)
+
+    def place(row: Series) -> tuple[float, float, float, int]:
+        parts = sum(row.keys[kind] != control(kind).name for kind in NAMES[1:])
+        return max(loss(row), least + NEGLIGIBLE * abs(least)), row.passes, loss(row), parts
+
     return sorted(whole, key=place) if metric.sign else []

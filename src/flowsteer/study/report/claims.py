@@ -12,7 +12,16 @@ from statistics import fmean
 
 from flowsteer.study.config.schema import Claim
 from flowsteer.study.report.series import Series, select
-from flowsteer.study.report.statistics import Estimate, estimate
+from flowsteer.study.report.statistics import (
+    Estimate,
+    Runs,
+    average,
+    differences,
+    estimate,
+    is_negligible,
+    relative,
+    remedy,
+)
 from flowsteer.study.rows import NAMES, on_side
 
 ALPHA = 0.05
@@ -20,11 +29,16 @@ ALPHA = 0.05
 
 @dataclass(frozen=True)
 class Effect:
-    """`faults` counts the runs that should have been part of it, and gave no value."""
+    """
+    Args:
+        faults: how many runs should have been part of it, and gave no value.
+        size: the control's own, in the effect's units.
+    """
 
     estimate: Estimate
     faults: int
     metric: str
+    size: float
 
 
 @dataclass(frozen=True)
@@ -34,18 +48,34 @@ class Judged:
     effect: Effect | None
     metric_title: str = ""
 
+    @property
+    def edges(self) -> tuple[float, float]:
+        above, below = self.claim.above, self.claim.below
+        return -math.inf if above is None else above, math.inf if below is None else below
+
     def verdict(self, level: float) -> str:
         if self.effect is None:
             return "not run"
         # Leaving out the runs without a value would flatter their side.
         if self.effect.faults:
             return "inconclusive"
-        low, high = self.effect.estimate.interval(level)
-        above = -math.inf if self.claim.above is None else self.claim.above
-        below = math.inf if self.claim.below is None else self.claim.below
+        (low, high), (above, below) = self.effect.estimate.interval(level), self.edges
         if above < low and high < below:
             return "supported"
         return "contradicted" if high <= above or low >= below else "inconclusive"
+
+    def remark(self, level: float) -> str:
+        """What a reader needs to know beside the verdict."""
+        if self.effect is None:
+            return ""
+        found, is_open = self.effect.estimate, self.verdict(level) == "inconclusive"
+        if self.effect.faults:
+            return f"Runs without a value: {self.effect.faults}."
+        if found.count == 1 and not is_open:
+            return "It is about one trained model a side."
+        if 0 in self.edges and is_negligible(found, self.effect.size):
+            return "The effect is too small to matter."
+        return remedy(found, min(self.edges, key=lambda edge: abs(edge - found.mean)), level) if is_open else ""
 
 
 def measure(claim: Claim, series: Sequence[Series]) -> Effect | None:
@@ -53,21 +83,20 @@ def measure(claim: Claim, series: Sequence[Series]) -> Effect | None:
     rows = select(series, claim.grid, claim.where)[0]
     metric = next((name for name in claim.metric if any(each.values(name) for each in rows)), "")
     controls = [each for each in rows if claim.control is not None and on_side(each.keys, claim.control)]
-    by_seed: dict[int, list[float]] = {}
-    faults = 0
+    effects: list[Runs] = []
+    faults, sizes = 0, list[float]()
     for treated in (each for each in rows if on_side(each.keys, claim.treatment)):
-        values = treated.values(metric)
         if claim.control is None:
             faults += treated.faults(metric)
-            for seed, value in values.items():
-                by_seed.setdefault(seed, []).append(value)
+            effects.append(treated.runs(metric))
         for control in (each for each in controls if _comparable(treated, each, claim)):
             faults += treated.faults(metric) + control.faults(metric)
-            base = control.values(metric)
-            unit = abs(fmean(base.values())) if claim.relative and base else 1.0
-            for seed in values.keys() & base.keys() if unit else ():
-                by_seed.setdefault(seed, []).append((values[seed] - base[seed]) / unit)
-    return Effect(estimate([fmean(each) for each in by_seed.values()]), faults, metric) if by_seed else None
+            gaps = differences(treated.runs(metric), base := control.runs(metric))
+            effects.append(relative(gaps, base) if claim.relative else gaps)
+            sizes += [1 if claim.relative else abs(run.value) for run in base.values()]
+    seeds = sorted({seed for each in effects for seed in each})
+    by_seed = [average([each[seed] for each in effects if seed in each]) for seed in seeds]
+    return Effect(estimate(by_seed), faults, metric, fmean(sizes or [0])) if by_seed else None
 
 
 def _comparable(treated: Series, control: Series, claim: Claim) -> bool:

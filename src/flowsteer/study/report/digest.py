@@ -17,7 +17,7 @@ LABELS = ("problem", *NAMES[1:], "settings")
 GAP, INDENT, SHORTEST_LABEL = 2, "  ", 8
 BRIEF_REASONS = 2
 LEGEND = {
-    "±": "± is a 95% interval over seeds, and for a baseline a standard deviation.",
+    "±": "± is half a 95% interval, and for a baseline a standard deviation.",
     "*": "* marks the best, and what is as good.",
     " ?": "? is too noisy to place.",
     "†": "† is a tuned value with nothing tried beyond it.",

@@ -118,5 +118,5 @@ def _settings(about: About, row: Series) -> str:
 
 
 def _difference(row: Series, other: Series | None, metric: str) -> Cell:
-    gap = paired(row.values(metric), other.values(metric)) if other else None
+    gap = paired(row.runs(metric), other.runs(metric)) if other else None
     return Cell(number(gap.mean, gap.half_width(), signed=True) if gap else "")

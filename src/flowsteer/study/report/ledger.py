@@ -84,7 +84,7 @@ def read_ledger(results: Path, stem: str, kind: str) -> Ledger | None:
 
 def is_own(ledger: Ledger) -> bool:
     """Whether its experiment is the user's."""
-    return ledger["experiment"] != ledger["family"] or any(each["own"] for each in ledger.get("answers", ()))
+    return ledger["experiment"] != ledger["family"] or ledger.get("users", False)
 
 
 def leading_answers(ledger: Ledger, *, alone: bool) -> list[dict[str, Any]]:

@@ -9,6 +9,7 @@ from typing import Any
 
 from flowsteer.pieces.catalogue import control
 from flowsteer.storage.files import read_json
+from flowsteer.study.report.statistics import Estimate, Run, Runs, estimate
 from flowsteer.study.rows import NAMES, SCORES, BaselineScores, ScoredRow, matches
 
 
@@ -33,6 +34,13 @@ class Series:
     def values(self, metric: str) -> dict[int, float]:
         return {each.seed: each.metrics[metric] for each in self.records if metric in each.metrics}
 
+    def runs(self, metric: str) -> Runs:
+        measured = (each for each in self.records if metric in each.metrics)
+        return {each.seed: Run(each.metrics[metric], each.errors.get(metric, ())) for each in measured}
+
+    def estimate(self, metric: str) -> Estimate:
+        return estimate(self.runs(metric).values())
+
     def count(self, status: str) -> int:
         return sum(each.status == status for each in self.records)
 
@@ -42,6 +50,11 @@ class Series:
     @property
     def methods(self) -> tuple[str, ...]:
         return tuple(self.keys[kind] for kind in NAMES[1:])
+
+    @property
+    def is_plain(self) -> bool:
+        """It has no guidance and no projection."""
+        return all(self.keys[kind] == control(kind).name for kind in NAMES[2:])
 
     @property
     def passes(self) -> float:

@@ -1,7 +1,7 @@
 """What both kinds of table share: a number with its interval, who is best, and the notes that explain the marks."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from flowsteer.pieces.facts import Metric
@@ -9,7 +9,7 @@ from flowsteer.study.report.ledger import About
 from flowsteer.study.report.names import title
 from flowsteer.study.report.render import Cell
 from flowsteer.study.report.series import Series, show
-from flowsteer.study.report.statistics import estimate, standings
+from flowsteer.study.report.statistics import standings
 from flowsteer.study.rows import NAMES
 
 FAILURES_NOTED = 3
@@ -24,6 +24,11 @@ def number(mean: float, margin: float = math.inf, *, signed: bool = False) -> st
     return f"{text} ± {margin:.{places}f}" if 1e-12 < margin < math.inf else text
 
 
+def rounded(numbers: Mapping[str, float]) -> dict[str, float]:
+    """For a CSV file, which leaves the ends of an endless interval blank."""
+    return {name: float(f"{value:.6g}") for name, value in numbers.items() if math.isfinite(value)}
+
+
 def value_cell(series: Series, metric: str, best: Sequence[Series] = (), unsure: Sequence[Series] = ()) -> Cell:
     values, total = list(series.values(metric).values()), len(series.records)
     counts = {status: series.count(status) for status in ("diverged", "failed", "missing")}
@@ -32,7 +37,7 @@ def value_cell(series: Series, metric: str, best: Sequence[Series] = (), unsure:
     faults += [f"{runaways:g} ran away"] if (runaways := sum(series.values("runaways").values())) else []
     if not values:
         return Cell(", ".join(faults))
-    found = estimate(values)
+    found = series.estimate(metric)
     text = number(found.mean, found.deviation if series.first.baseline else found.half_width())
     # One seed tells nothing from the best, and bold on every row would say less than none.
     bold = any(series is each for each in (best if total > 1 else ()))
@@ -50,7 +55,7 @@ def standing(rows: Sequence[Series], metric: Metric) -> tuple[list[Series], list
     whole = [each for each in rows if len(each.values(metric.name)) == len(each.records)]
     if not metric.sign or len(rows) < 2:
         return [], []
-    as_good, unsure = standings([each.values(metric.name) for each in whole], metric.sign)
+    as_good, unsure = standings([each.runs(metric.name) for each in whole], metric.sign)
     return [whole[at] for at in as_good], [whole[at] for at in unsure]
 
 
@@ -76,15 +81,10 @@ def data_row(series: Series, metric: str, best: Sequence[Series] = ()) -> dict[s
     }
     if not values:
         return row
-    found = estimate(values)
-    numbers = {"mean": found.mean} | (
-        dict(zip(("low", "high"), found.interval(), strict=True)) | {"sd": found.deviation} if len(values) > 1 else {}
-    )
-    return (
-        row
-        | {name: float(f"{value:.6g}") for name, value in numbers.items()}
-        | {"best": any(series is each for each in best)}
-    )
+    found = series.estimate(metric)
+    low, high = found.interval()
+    numbers = {"mean": found.mean, "low": low, "high": high} | ({"sd": found.deviation} if len(values) > 1 else {})
+    return row | rounded(numbers) | {"best": any(series is each for each in best)}
 
 
 def caption(text: str, rows: Sequence[Series], about: About) -> str:
@@ -100,11 +100,13 @@ def caption(text: str, rows: Sequence[Series], about: About) -> str:
 
 def notes(about: About, rows: Sequence[Series], baselines: Sequence[Series]) -> list[str]:
     seeds = max(len(each.records) for each in rows)
-    found = [
-        f"Mean ± 95% t-interval over {seeds} seeds."
-        if seeds > 1
-        else "One seed, so no intervals: nothing can be told from the best."
-    ]
+    resampled = any(each.first.errors for each in rows)
+    if seeds > 1:
+        found = [f"Mean ± 95% interval over {seeds} seeds{' and the points that were scored' * resampled}."]
+    elif resampled:
+        found = ["One seed, so nothing can be told from the best. A 95% interval is about that one trained model."]
+    else:
+        found = ["One seed, so no intervals: nothing can be told from the best."]
     found += [MARKS] * (seeds > 1)
     if draws := max((len(each.records) for each in baselines if each.keys["guidance"] == "reference"), default=0):
         found.append(f"reference is real against real: mean ± standard deviation of {draws} draws.")

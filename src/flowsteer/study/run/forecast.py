@@ -22,16 +22,18 @@ class Forecast:
         self.total, self.done = len(jobs), 0
         self.running: dict[Artifact, float] = {}
         self._open, self._children = set(jobs), defaultdict[Artifact, list[Artifact]](list)
-        self._guessed = self._whole = sum(map(weight, jobs))
-        self._seen, self._taken, self._busy = TRUST, TRUST, 0.0
+        # By rule, since the guesses for training and for tuning err in their own ways.
+        self._guessed, self._seen, self._taken = (defaultdict[str, float](float) for _ in range(3))
+        self._whole, self._busy = sum(map(weight, jobs)), 0.0
         for job in jobs:
+            self._guessed[job.rule] += weight(job)
             for parent in job.parents:
                 self._children[parent].append(job)
 
     @property
     def share(self) -> float:
         """Of the guessed work, that which is over."""
-        return min(1, max(0, 1 - self._guessed / self._whole)) if self._whole else 1
+        return min(1, max(0, 1 - sum(self._guessed.values()) / self._whole)) if self._whole else 1
 
     def start(self, job: Artifact, now: float) -> None:
         self.running[job] = now
@@ -39,7 +41,9 @@ class Forecast:
 
     def finish(self, job: Artifact, now: float) -> None:
         took = now - self.running.pop(job, now)
-        self._busy, self._taken, self._seen = self._busy + took, self._taken + took, self._seen + weight(job)
+        self._busy += took
+        self._taken[job.rule] += took
+        self._seen[job.rule] += weight(job)
         self.done += 1
         self._close(job)
 
@@ -52,16 +56,19 @@ class Forecast:
         """None until some job has shown the pace."""
         if not self.done or not now:
             return None
-        pace, ran = self._taken / self._seen, {job: now - began for job, began in self.running.items()}
-        rests = [max(0, pace * weight(job) - seconds) for job, seconds in ran.items()]
-        waiting = pace * (self._guessed - sum(map(weight, ran)))
+        usual = (sum(self._taken.values()) + TRUST) / (sum(self._seen.values()) + TRUST)
+        pace = {rule: (self._taken[rule] + usual * TRUST) / (self._seen[rule] + TRUST) for rule in self._guessed}
+        ran = {job: now - began for job, began in self.running.items()}
+        rests = [max(0, pace[job.rule] * weight(job) - seconds) for job, seconds in ran.items()]
+        waiting = sum(pace[rule] * guessed for rule, guessed in self._guessed.items())
+        waiting -= sum(pace[job.rule] * weight(job) for job in ran)
         abreast = (self._busy + sum(ran.values())) / now or 1
         return max([(waiting + sum(rests)) / abreast, *rests])
 
     def _close(self, job: Artifact) -> None:
         if job in self._open:
             self._open.remove(job)
-            self._guessed -= weight(job)
+            self._guessed[job.rule] -= weight(job)
 
     def _give_up(self, job: Artifact) -> None:
         if job in self._open:
@@ -72,7 +79,7 @@ class Forecast:
     def _reopen(self, job: Artifact) -> None:
         if job not in self._open:
             self._open.add(job)
-            self._guessed += weight(job)
+            self._guessed[job.rule] += weight(job)
             for child in self._children[job]:
                 self._reopen(child)
 

@@ -4,15 +4,16 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 import torch
 
 from flowsteer import runtime
 from flowsteer.domains.shared.case import Case, Scorer, Scores
+from flowsteer.pieces.code import Code
 from flowsteer.pieces.own import confirm_files, has_own_code, start_afresh
 from flowsteer.randomness import seed_globals
 from flowsteer.storage.arrays import read_arrays, write_arrays
@@ -44,12 +45,13 @@ class Judge:
         return _SCORERS[self.root, self.scoring.key, case]
 
     def facts(self, samples: Samples) -> dict[str, Any]:
-        """Their `status`, `metrics` and how they were `made`."""
+        """Their `status`, `metrics`, on the test data their `errors`, and how they were `made`."""
         with suppress(FileNotFoundError, Damaged):
             return read_arrays(self.path(samples))[1]
         outputs, made = samples.read()
         scores = Scores({}) if outputs is None else self.completed(self.scorer(samples.case).score(outputs))
         facts = {"status": "diverged" if outputs is None else "ok", "metrics": scores.metrics | made.get("costs", {})}
+        facts["errors"] = scores.all_errors() if samples.split == "test" else {}
         confirm_files()
         write_arrays(self.path(samples), scores.arrays, facts := facts | {"made": made["made"]})
         return facts
@@ -67,14 +69,12 @@ class Judge:
         return math.inf if stored is None else stored
 
     def completed(self, scores: Scores) -> Scores:
-        """With the further metrics. Each gets its own copy of the points, and the same global generators."""
-        pairs = list(scores.compared()) if self.scoring.further and scores.compared else []
-        further = {}
-        for name, metric in self.scoring.further.items() if pairs else ():
-            seed_globals("metric")
-            with torch.no_grad():
-                further[name] = fmean(float(metric(samples.clone(), real.clone())) for samples, real in pairs)
-        return scores | Scores(further)
+        """With the further metrics. They need errors where the scorer's own do."""
+        if not (pairs := list(scores.compared()) if self.scoring.further and scores.compared else []):
+            return scores
+        metrics = {name: partial(_further, metric) for name, metric in self.scoring.further.items()}
+        further = Scores.of_pairs(metrics, pairs)
+        return scores | (further if scores.errors else replace(further, errors=()))
 
 
 def score_block(folder: Path, rows: Sequence[RowSpec], sampled: Sequence[Path]) -> Made:
@@ -111,6 +111,7 @@ class _Block:
         validation = _finite(validated[0]["metrics"])["metrics"] if validated else {}
         outcome: dict[str, Any] = _finite(test["metrics"]) | {
             "validation": validation,
+            "errors": {name: [float(f"{each:.4g}") for each in errors] for name, errors in test["errors"].items()},
             "edge": chosen.edge,
             "files": files,
         }
@@ -128,6 +129,13 @@ def score_baselines(folder: Path, scoring: Scoring, count: int) -> None:
         rows.append({"name": name, "seed": draws[name], **_finite(scores.metrics), "files": files})
         draws[name] += 1
     write_json(folder / SCORES, {"format": FORMAT, "rows": rows})
+
+
+@torch.no_grad()
+def _further(metric: Code, samples: torch.Tensor, real: torch.Tensor) -> float:
+    """Every call finds the same global generators."""
+    seed_globals("metric")
+    return float(metric(samples, real))
 
 
 def _finite(metrics: dict[str, float]) -> dict[str, Any]:

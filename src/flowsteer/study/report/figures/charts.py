@@ -10,7 +10,7 @@ from matplotlib.transforms import offset_copy
 from flowsteer.study.report.figures.canvas import Material, colour, marker, panels, shared_legend
 from flowsteer.study.report.figures.scales import plain_ticks, share_axes, with_bar
 from flowsteer.study.report.series import Series, varying
-from flowsteer.study.report.statistics import estimate
+from flowsteer.study.report.statistics import Run, estimate
 
 MOST_BANDS = 3
 MOST_TICKS = 8
@@ -40,7 +40,7 @@ def lines(material: Material) -> Figure | None:
         for name, points in material.split(members, names).items():
             points.sort(key=lambda each: each.keys[x])
             at, places = order.index(name), [each.keys[x] for each in points]
-            means, bars = zip(*(with_bar(each.values(y)) for each in points), strict=True)
+            means, bars = zip(*(with_bar(each.estimate(y)) for each in points), strict=True)
             axes.plot(places, means, marker=marker(at), color=colour(at), label=name)
             if any(bars):
                 aside = offset_copy(axes.transData, figure, x=STAGGER * (at - (len(order) - 1) / 2), units="points")
@@ -71,7 +71,7 @@ def curves(material: Material) -> Figure | None:
             values = np.array([np.interp(times, *curve) for curve in found[id(row)]])
             axes.plot(times, values.mean(0), color=tint, label=name)
             if len(order) <= MOST_BANDS and len(values) > 1:
-                low, high = zip(*(estimate(each).interval() for each in values.T.tolist()), strict=True)
+                low, high = zip(*(estimate(map(Run, each)).interval() for each in values.T.tolist()), strict=True)
                 axes.fill_between(times, low, high, color=tint, alpha=0.15, linewidth=0)
         axes.set_xlabel("t")
     share_axes(material, charts, CURVES.get(y, y))

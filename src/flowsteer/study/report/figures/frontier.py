@@ -49,7 +49,7 @@ def cost(material: Material) -> Figure | None:
         if max(amounts) > 4 * min(amounts):
             axes.set_xscale("log")
             plain_ticks(axes.xaxis, minor=max(amounts) < 100 * min(amounts))
-        found = [(spent(row), *with_bar(row.values(layout.y))) for row in members]
+        found = [(spent(row), *with_bar(row.estimate(layout.y))) for row in members]
         best = frontier([each[:2] for each in found], quality.sign)
         for at, (row, (x, y, bar)) in enumerate(zip(members, found, strict=True)):
             tint = colour(hues.index(material.words(row, hue)))

@@ -1,13 +1,13 @@
 """The axes of charts: panels of one problem share them, and the results alone decide their limits."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axis import Axis
 from matplotlib.ticker import FuncFormatter
 
 from flowsteer.study.report.figures.canvas import Material, Panel
-from flowsteer.study.report.statistics import estimate
+from flowsteer.study.report.statistics import Estimate
 
 # Intervals and baselines may widen an axis on either side by this share of the range of the means.
 REACH = 0.75
@@ -17,9 +17,8 @@ LOG_FROM = 8
 DASHES = ("--", ":", "-.")
 
 
-def with_bar(values: Mapping[int, float]) -> tuple[float, float]:
+def with_bar(found: Estimate) -> tuple[float, float]:
     """The mean over seeds, and half its 95% interval. One seed has no bar."""
-    found = estimate(list(values.values()))
     return found.mean, found.half_width() if found.count > 1 else 0
 
 
@@ -60,7 +59,7 @@ def _scale(material: Material, group: Sequence[Panel], *, may_be_log: bool) -> N
     means = np.concatenate([np.asarray(line.get_ydata(), float) for axes, _ in group for line in axes.lines])
     means = means[np.isfinite(means)]
     baselines = {
-        each.keys["guidance"]: with_bar(each.values(metric))[0]
+        each.keys["guidance"]: each.estimate(metric).mean
         for each in material.baselines_of(group[0].rows[0])
         if each.values(metric)
     }

@@ -4,7 +4,7 @@ word:
   guidance: A change to the flow's velocity while sampling, which steers samples towards a condition or a low energy.
   projection: A correction after the guidance, which changes the velocity just enough that V falls.
   V: The energy of a sample above its lowest value. It is 0 where a sample fully meets the goal.
-  seeds: Repeats of the whole training and sampling from other random numbers. Intervals are taken over them.
+  seeds: Repeats of the whole training and sampling from other random numbers. Intervals are taken over them, and over the test set.
   tuned: Chosen by a search on validation data. The numbers shown come from other data.
   IQM: The interquartile mean, which is the mean of the middle half of all runs.
   diverged: The samples ran off to very large values, or to none that is finite.
