@@ -20,6 +20,10 @@ if TYPE_CHECKING:
     from flowsteer.study.results import Results, open_results
     from flowsteer.transport.assignment import assign
 
+# Once glibc has freed one block of this size, it keeps freed memory instead of returning it. Otherwise every sampling
+# step has its arrays paged in afresh, which can take longer than the arithmetic. The block itself is never touched.
+bytes(31 << 20)
+
 __all__ = [
     "Energy",
     "InputError",

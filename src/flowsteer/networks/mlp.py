@@ -10,11 +10,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from flowsteer.errors import unknown
+from flowsteer.networks.dense import Linear, selu
 from flowsteer.networks.embeddings import ConditionEmbedding
 from flowsteer.pieces.facts import Depth, Few, Width, piece
 
 Activation = Literal["silu", "selu", "relu"]
-ACTIVATIONS = {"silu": functional.silu, "selu": functional.selu, "relu": functional.relu}
+ACTIVATIONS = {"silu": functional.silu, "selu": selu, "relu": functional.relu}
 
 
 class Layers(nn.Module):
@@ -25,8 +26,8 @@ class Layers(nn.Module):
         if activation not in ACTIVATIONS:
             raise unknown("activation", activation, ACTIVATIONS)
         self.activation = ACTIVATIONS[activation]
-        self.hidden = nn.ModuleList(nn.Linear(*sizes) for sizes in pairwise([inputs] + [width] * depth))
-        self.output = nn.Linear(width, outputs)
+        self.hidden = nn.ModuleList(Linear(*sizes) for sizes in pairwise([inputs] + [width] * depth))
+        self.output = Linear(width, outputs)
 
     def forward(self, x: Tensor, shift: Tensor | None = None, shifted_layer: int | None = None) -> Tensor:
         for number, layer in enumerate(self.hidden):
@@ -83,7 +84,7 @@ class MLP(nn.Module):
         if conditional:
             self.embedding = ConditionEmbedding(width=embedding, classes=classes, condition_size=condition_size)
         if encoder_depth is not None:
-            self.span = nn.Linear(times, width, bias=False)
+            self.span = Linear(times, width, bias=False)
             nn.init.zeros_(self.span.weight)
 
     def forward(self, x: Tensor, t: Tensor, condition: Tensor | None = None, end: Tensor | None = None) -> Tensor:

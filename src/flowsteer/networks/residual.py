@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 from torch.nn.functional import silu
 
+from flowsteer.networks.dense import Linear
 from flowsteer.networks.embeddings import ConditionEmbedding, TimeEmbedding
 from flowsteer.pieces.facts import Depth, Few, Positive, Width, piece
 
@@ -37,18 +38,18 @@ class ResidualMLP(nn.Module):
         size = math.prod(shape)
         self.time = TimeEmbedding(width=embedding, features=embedding, scale=time_scale)
         self.condition = ConditionEmbedding(width=embedding, classes=classes, condition_size=condition_size)
-        self.context = nn.Linear(embedding, depth * width)
-        self.gain = nn.Linear(embedding, size) if skip else None
-        self.input = nn.Linear(size, width)
-        self.first = nn.ModuleList(nn.Linear(width, width) for _ in range(depth))
-        self.second = nn.ModuleList(nn.Linear(width, width) for _ in range(depth))
-        self.output = nn.Linear(width, size)
+        self.context = Linear(embedding, depth * width)
+        self.gain = Linear(embedding, size) if skip else None
+        self.input = Linear(size, width)
+        self.first = nn.ModuleList(Linear(width, width) for _ in range(depth))
+        self.second = nn.ModuleList(Linear(width, width) for _ in range(depth))
+        self.output = Linear(width, size)
         for layer in self.second:
             for weight in layer.parameters():
                 nn.init.zeros_(weight)
         self.encoder_depth, self.span = encoder_depth, None
         if encoder_depth is not None:
-            self.span = nn.Linear(embedding, embedding, bias=False)
+            self.span = Linear(embedding, embedding, bias=False)
             nn.init.zeros_(self.span.weight)
 
     def forward(self, x: Tensor, t: Tensor, condition: Tensor | None = None, end: Tensor | None = None) -> Tensor:

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.autograd.forward_ad import unpack_dual
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from flowsteer.networks.dense import Linear
 from flowsteer.networks.embeddings import sinusoids
 
 
@@ -21,7 +22,7 @@ def positions(length: int, width: int) -> Tensor:
 
 def linear(inputs: int, outputs: int, *, zero: bool = False) -> nn.Linear:
     """A layer with DiT's start: Xavier weights or zeros, and no offset."""
-    layer = nn.Linear(inputs, outputs)
+    layer = Linear(inputs, outputs)
     (nn.init.zeros_ if zero else nn.init.xavier_uniform_)(layer.weight)
     nn.init.zeros_(layer.bias)
     return layer
