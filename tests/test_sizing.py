@@ -13,6 +13,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from flowsteer import load_network, training
 from flowsteer.domains.base import Work
+from flowsteer.errors import InputError
 from flowsteer.settings import Optimiser
 from flowsteer.sizing.counting import count, forward_of, network_for
 from flowsteer.sizing.loads import Count, Counted, Load, Pass, largest_piece
@@ -70,6 +71,32 @@ def test_a_job_that_does_not_fit_is_named(tmp_path):
     assert "sample celeba_hq-independent-cov_g-seed0: 62 GB" in too_large
     assert "celeba_hq-independent-none" not in too_large
     assert "Every counted job fits a card of 80 GB" in preview(study_of(config | {"gpu_memory_gb": 80}), ["inverse"])
+
+
+@pytest.mark.parametrize(
+    ("like", "network"),
+    [
+        ("class_images", {"kind": "residual_mlp", "width": 16, "depth": 1}),
+        ("class_images", {"kind": "mlp", "width": 16, "depth": 1}),
+        ("locomotion", {}),
+        ("flow_maps", {}),
+    ],
+)
+def test_the_plan_counts_a_network_that_no_preset_has(tmp_path, like, network):
+    mine = {"like": like, "network": network, "compute": {"gpus": 1}}
+    text = preview(study_of({"tier": "smoke", "results_dir": str(tmp_path), "experiments": {"mine": mine}}), ["mine"])
+    assert "Every counted job fits" in text
+
+
+def test_the_plan_refuses_a_network_that_cannot_be_built(tmp_path):
+    changed = {"inverse": {"network": {"attention": [33]}}}
+    with pytest.raises(InputError, match=r"No level has the height \[33\]"):
+        preview(study_of({"tier": "paper", "results_dir": str(tmp_path), "experiments": changed}), ["inverse"])
+
+
+def test_all_but_training_costs_under_half_of_what_it_did(paper):
+    """docs/cluster.md says how the first release's hours were counted."""
+    assert gpu_hours(paper.plan.config, [job for job in paper.jobs if job.stage != "train"]) < 4170 / 2
 
 
 def test_only_training_which_has_checkpoints_takes_over_a_day(paper):

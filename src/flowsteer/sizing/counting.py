@@ -3,6 +3,7 @@
 They are fake tensors on the CPU, since the meta device has neither autocast nor fused attention.
 """
 
+import inspect
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -15,7 +16,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.overrides import TorchFunctionMode
 from torch.utils.flop_counter import flop_registry, sdpa_backward_flop_count, sdpa_flop_count
 
-from flowsteer.errors import require
+from flowsteer.errors import InputError, require
 from flowsteer.objectives.flow_matching import flow_matching_loss
 from flowsteer.objectives.mean_flow import Weighted, mean_flow_loss
 from flowsteer.pieces.own import code_at
@@ -118,8 +119,12 @@ def _network(wanted: Pass) -> nn.Module:
         # Its initial weights are drawn by rejection, which needs numbers.
         with require("transformers.initialization", extra="images").no_init_weights():
             return library.Dinov2Model(library.Dinov2Config(**DINOV2))
-    arguments = dict(wanted.network)
-    return code_at(arguments.pop("kind"))(**arguments)
+    kind = code_at(wanted.network["kind"])
+    accepted = inspect.signature(kind).parameters
+    try:
+        return kind(**{name: value for name, value in wanted.network.items() if name in accepted})
+    except ValueError as error:
+        raise InputError(str(error), about=["network"]) from error
 
 
 def _forward(wanted: Pass, network: Any, batch: Batch) -> Tensor:

@@ -1,6 +1,5 @@
 """What a job asks of its GPU, as a recipe says it, and what counting that gives."""
 
-import json
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -29,8 +28,8 @@ class Pass:
 
     @cached_property
     def key(self) -> str:
-        settings = " ".join(f"{name}={json.dumps(self.network[name])}" for name in sorted(self.network))
-        return f"{self.kind} {'bf16' if self.precision == 'bf16' else 'float32'} {settings}".replace('"', "")
+        settings = " ".join(f"{name}={value}" for name, value in sorted(self.network.items()))
+        return f"{self.kind} {'bf16' if self.precision == 'bf16' else 'float32'} {settings}"
 
 
 class Load(NamedTuple):
