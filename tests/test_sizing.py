@@ -120,7 +120,7 @@ def test_the_shipped_counts_are_todays(paper):
     for wanted in {(each.kind, each.network.get("kind")): each for each in largest_first}.values():
         now, shipped = count(wanted), paper.shipped[wanted.key]
         assert now.weights == shipped.weights
-        assert now.at(32) == pytest.approx(shipped.at(32), rel=0.05), f"Run scripts/count_passes.py: {wanted.key}"
+        assert [*now.at(32)] == pytest.approx([*shipped.at(32)], rel=0.05), f"Run scripts/count_passes.py: {wanted.key}"
 
 
 def test_sit_has_the_operations_that_were_published_for_dit(paper):

@@ -5,8 +5,7 @@ They are fake tensors on the CPU, since the meta device has neither autocast nor
 
 import inspect
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -59,10 +58,12 @@ class Tally(Memory):
         return result
 
 
-class _WideNorms(TorchFunctionMode):
-    """A GPU's autocast normalises in float32, and so holds more memory than a CPU's."""
+class _AsOnGpu(TorchFunctionMode):
+    """Networks take none of their ways for a CPU, and norms are in float32, as a GPU's autocast has them."""
 
     def __torch_function__(self, function: Any, _: object, arguments: Any = (), settings: Any = None) -> Any:
+        if function == Tensor.is_cpu.__get__:  # type: ignore[attr-defined]
+            return False
         if function in (F.layer_norm, F.group_norm):
             arguments = arguments[0].float(), *arguments[1:]
         return function(*arguments, **(settings or {}))
@@ -94,7 +95,7 @@ def forward_of(wanted: Pass, network: nn.Module, size: int) -> Callable[[], Tens
     batch["data"].requires_grad_(wanted.kind in ("pullback", "value_gradient"))
 
     def forward() -> Tensor:
-        with _autocast() if wanted.precision == "bf16" else nullcontext():
+        with torch.autocast("cpu", torch.bfloat16, enabled=wanted.precision == "bf16"), _AsOnGpu():
             return _forward(wanted, network, batch)
 
     return forward
@@ -141,12 +142,6 @@ def _forward(wanted: Pass, network: Any, batch: Batch) -> Tensor:
             return network.decode(batch["data"]).sample
         case "dinov2":
             return network(pixel_values=batch["data"]).pooler_output
-
-
-@contextmanager
-def _autocast() -> Iterator[None]:
-    with torch.autocast("cpu", torch.bfloat16), _WideNorms():
-        yield
 
 
 def _bytes_of(tensor: Tensor) -> int:
