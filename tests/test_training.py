@@ -1,3 +1,4 @@
+import copy
 import json
 
 import pytest
@@ -14,6 +15,7 @@ from flowsteer.metrics.mmd import CFGEN_WIDTHS, cfgen_mmd, mmd, spread
 from flowsteer.networks.scalar_potential import ScalarPotential
 from flowsteer.objectives.flow_matching import flow_matching_loss
 from flowsteer.objectives.potential import importance, weighted_regression
+from flowsteer.optimisers import slots_of, update
 from flowsteer.randomness import generator
 from flowsteer.settings import Optimiser
 from flowsteer.sources import Gaussian
@@ -32,6 +34,28 @@ def trained(optimiser, coupling=independent, batch=64, **arguments):
     network = build_network(ARCHITECTURE)
     train(network, flow_matching_loss, paired_batches(SET, coupling, batch=batch, seed=0), optimiser, **arguments)
     return network
+
+
+@pytest.mark.parametrize("shape", [(32, 48), (48, 32)])
+def test_muon_is_torch_s_on_hidden_matrices_and_adamw_on_the_rest(shape):
+    settings = Optimiser(optimiser="muon", lr=0.01, weight_decay=0.5)
+    ours = torch.nn.Sequential(torch.nn.Linear(*shape), torch.nn.Linear(shape[1], 2))
+    theirs, before, slots = copy.deepcopy(ours), weights(ours), slots_of(ours, settings)
+    hidden, *rest = theirs.parameters()
+    peers = [
+        torch.optim.Muon([hidden], lr=0.01, weight_decay=0.5, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.AdamW(rest, lr=0.01, weight_decay=0.5),
+    ]
+    for step in range(4):
+        for own, other in zip(ours.parameters(), theirs.parameters(), strict=True):
+            own.grad = torch.randn(own.shape, generator=generator(step))
+            other.grad = own.grad.clone()
+        with torch.no_grad():
+            update(slots, settings, step)
+        for peer in peers:
+            peer.step()
+    # torch's iterates in bf16.
+    assert (weights(ours) - weights(theirs)).norm() < 0.02 * (weights(ours) - before).norm()
 
 
 def weights(network):

@@ -1,7 +1,7 @@
 """How to train and how to sample. The same frozen records go from the config to the trainer and the solver."""
 
 import math
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -13,8 +13,11 @@ Batch = Annotated[Count, Field(le=1_000_000)]
 
 
 class Optimiser(Strict):
-    """AdamW, with an exponential moving average of the weights."""
+    """How weights move, and their exponential moving average."""
 
+    added: ClassVar = {"optimiser": "adamw"}
+
+    optimiser: Literal["adamw", "muon"] = "adamw"
     steps: Count = 1000
     batch: Batch = 256
     lr: Real = Field(default=1e-3, gt=0)

@@ -1,4 +1,4 @@
-"""The one trainer: AdamW with an exponential moving average, for any network, loss, tensor shape and device.
+"""The one trainer, with an exponential moving average of the weights, for any network, loss, tensor shape and device.
 
 All of a step's randomness is in its batch, and a batch is a function of the step's number. So a resumed run equals an
 unbroken one, and neither the number of devices nor gradient accumulation changes what is learned.
@@ -16,9 +16,9 @@ from typing import Any
 
 import torch
 from torch import Tensor, distributed, nn
-from torch.optim.adamw import adamw
 
 from flowsteer import runtime
+from flowsteer.optimisers import slots_of, update
 from flowsteer.randomness import seed_of
 from flowsteer.settings import Optimiser
 from flowsteer.sizing.loads import largest_piece, training_state
@@ -59,13 +59,13 @@ def train(
     """
     device = device or runtime.device()
     network.to(device).train()
-    weights: list[Tensor] = [weight for weight in network.parameters() if weight.requires_grad]
-    first, second = ([torch.zeros_like(weight) for weight in weights] for _ in range(2))
-    counts = [torch.zeros((), device=device) for _ in weights]
+    slots = slots_of(network, optimiser)
+    weights = [slot.weight for slot in slots]
     average = [weight.detach().clone() for weight in weights] if optimiser.ema else []
     recent = torch.zeros((), device=device)
     state = {f"network.{name}": tensor for name, tensor in network.state_dict().items()} | {"recent": recent}
-    for name, group in {"first": first, "second": second, "count": counts, "average": average}.items():
+    kept = {name: [getattr(slot, name) for slot in slots] for name in ("first", "second", "count")}
+    for name, group in (kept | {"average": average}).items():
         state |= {f"{name}.{index}": tensor for index, tensor in enumerate(group)}
     facts = {"step": 0, "seconds": 0.0, "waited": 0.0} | restore_checkpoint(checkpoint, state)
 
@@ -96,7 +96,7 @@ def train(
                         value = forward(piece)
                     (value if share == 1 else value * share).backward()
             with torch.no_grad():
-                _update(weights, first, second, counts, optimiser, step)
+                update(slots, optimiser, step)
                 if average:
                     # Early on the average forgets faster, or a short run would return its initial weights.
                     torch._foreach_lerp_(average, weights, 1 - min(optimiser.ema, (step + 1) / (step + 10)))
@@ -140,33 +140,6 @@ def _fitting_piece(
         return None
     runtime.say(f"taking {piece:,} of {share:,} samples at a time, to fit {card:.3g} GB")
     return piece
-
-
-def _update(
-    weights: list[Any], first: list[Tensor], second: list[Tensor], counts: list[Tensor], optimiser: Optimiser, step: int
-) -> None:
-    if optimiser.clip:
-        nn.utils.clip_grad_norm_(weights, optimiser.clip, foreach=True)
-    used = [index for index, weight in enumerate(weights) if weight.grad is not None]
-    # The functional form spares each job the second that an optimiser object spends importing the compiler.
-    adamw(
-        [weights[index] for index in used],
-        [weights[index].grad for index in used],
-        [first[index] for index in used],
-        [second[index] for index in used],
-        [],
-        [counts[index] for index in used],
-        fused=True,
-        amsgrad=False,
-        beta1=0.9,
-        beta2=optimiser.beta2,
-        lr=optimiser.rate(step),
-        weight_decay=optimiser.weight_decay,
-        eps=1e-8,
-        maximize=False,
-    )
-    for weight in weights:
-        weight.grad = None
 
 
 def _pieces(batch: Batch, rank: int, ranks: int, micro_batch: int | None) -> list[tuple[Batch, float]]:

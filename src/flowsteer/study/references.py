@@ -183,11 +183,15 @@ def _expand(value: Any, leaf: Callable[[Ref], Json], *, tagged: bool) -> Json:
 
 
 def _fields(record: object) -> dict[str, Any]:
-    """A dataclass leaves out what is None, so that a new optional field changes no stored artifact's recipe."""
+    """So that a new field changes no stored artifact's recipe, a dataclass leaves out what is None.
+
+    A model leaves out the fields that it lists as `added`, while they have the value that it lists.
+    """
     if isinstance(record, partial):
         return {"open": record.func, **record.keywords}
     if isinstance(record, BaseModel):
-        return vars(record)
+        added = getattr(record, "added", {})
+        return {name: value for name, value in vars(record).items() if name not in added or added[name] != value}
     if is_dataclass(record):
         return {name: value for name, value in vars(record).items() if value is not None}
     raise TypeError(f"A job cannot be given {record!r}. Name code inside `with deferred_imports():`.")
