@@ -1,8 +1,8 @@
-"""Time to one validation loss on Fashion-MNIST: Muon against AdamW at its best rate, on the same network."""
+"""Time to one validation loss on Fashion-MNIST: Muon against AdamW, each at its best rate, on the same network."""
 
 import sys
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 
 import torch
 
@@ -16,8 +16,8 @@ from flowsteer.sources import Gaussian
 from flowsteer.storage.weights import build_network
 from flowsteer.training import train
 
-SHAPE, BATCH, STEPS, HELD_OUT = (1, 28, 28), 32, 1000, 2000
-RATES, SHARES = (2e-3, 4e-3, 8e-3, 16e-3), (0.25, 0.32, 0.4, 0.5, 0.63, 0.8, 1)
+SHAPE, BATCH, STEPS, HELD_OUT = (1, 28, 28), 32, 600, 2000
+RATES, SHARES = (4e-3, 8e-3, 16e-3, 32e-3), (0.25, 0.32, 0.4, 0.5, 0.63, 0.8, 1)
 NETWORKS = {
     "U-Net": {
         "kind": "flowsteer.networks.unet:UNet",
@@ -34,9 +34,10 @@ NETWORKS = {
 def rows() -> Iterator[Row]:
     pixels = torch.from_numpy(load_builtin("fashion_mnist").grey[:, None]) / 127.5 - 1
     for name, network in NETWORKS.items():
-        fitted = partial(_fitted, network, pixels)
-        loss, theirs, rate = min(fitted("adamw", rate, STEPS) for rate in RATES)
-        # Muon takes AdamW's best rate as it is. Its run is the shortest of a fixed ladder that does as well.
+        fitted = cache(partial(_fitted, network, pixels))
+        loss, theirs, _ = min(fitted("adamw", rate, STEPS) for rate in RATES)
+        # Muon's rate is chosen at half the length. Its run is then the shortest of a fixed ladder that does as well.
+        rate = min(fitted("muon", rate, STEPS // 2) for rate in RATES)[2]
         ladder = (fitted("muon", rate, round(share * STEPS)) for share in SHARES)
         ours = next((seconds for reached, seconds, _ in ladder if reached <= loss), float("inf"))
         yield Row(f"{name}, to a validation loss of {loss:.4f}", "our trainer under AdamW", ours, theirs, 2)

@@ -1,11 +1,12 @@
-"""The main grid of `toy` for one seed, as a plain script on torchcfm, torchdiffeq and POT.
+"""The main grid of `toy` for three seeds, as a plain script on torchcfm, torchdiffeq and POT.
 
-It prints each row's W2 as JSON. It scores nothing else, and stores nothing, so it does less than the workflow.
+It prints each row's mean W2 as JSON. It scores nothing else, and stores nothing, so it does less than the workflow.
 """
 
 import json
 import math
 from itertools import product
+from statistics import fmean
 
 import ot
 import torch
@@ -17,6 +18,7 @@ from benchmarks import peers
 from flowsteer.domains.toy import energies, tasks
 
 TRAINING_STEPS, HELPER_STEPS, BATCH, WIDTH, LR, COUNT, STEPS, POINTS = 1500, 600, 512, 128, 1e-3, 2048, 20, 1024
+SEEDS = range(3)
 TASK, ENERGY, DECOY, CHANCE = tasks.eight_gaussians(), energies.axis_modes(), energies.all_modes(), torch.Generator()
 
 
@@ -94,10 +96,9 @@ def w2(samples: Tensor, real: Tensor) -> float:
     return math.sqrt(ot.emd2([], [], ot.dist(samples.double().numpy(), real.double().numpy()), numItermax=10**9))
 
 
-def main() -> None:
-    torch.manual_seed(0)
-    real, times = exact_samples(), torch.linspace(0, 1, STEPS + 1)
-    results = {f"reference {number}": w2(exact_samples(), real) for number in range(20)}
+def one_seed(seed: int) -> dict[str, float]:
+    torch.manual_seed(seed)
+    real, times, results = exact_samples(), torch.linspace(0, 1, STEPS + 1), {}
     for coupling in ("independent", "global_ot"):
         for (name, guided), variant in product(
             guidances(coupling == "global_ot").items(), ("none", "es", "as", "cs", "cs_strict")
@@ -114,7 +115,13 @@ def main() -> None:
                 picks = torch.multinomial(torch.exp(-ENERGY(samples)).view(COUNT, candidates), 1)[:, 0]
                 samples = samples.view(COUNT, candidates, 2)[torch.arange(COUNT), picks]
             results[f"{coupling} {name} {variant}"] = w2(samples, real)
-    print(json.dumps(results))
+    return results
+
+
+def main() -> None:
+    floor = fmean(w2(exact_samples(), exact_samples()) for _ in range(20))
+    seeds = [one_seed(seed) for seed in SEEDS]
+    print(json.dumps({"none reference none": floor} | {name: fmean(each[name] for each in seeds) for name in seeds[0]}))
 
 
 if __name__ == "__main__":

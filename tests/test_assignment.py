@@ -24,7 +24,7 @@ from flowsteer.transport.spatial import SpatialSolver
 def no_fallback(monkeypatch, request):
     """The last resort is SciPy, the oracle here, so it would hide any fault of the auction."""
     if "last_resort" not in request.node.name:
-        monkeypatch.setattr(assignment, "_exact_pairing", lambda x, y: pytest.fail("fell back on SciPy"))
+        monkeypatch.setattr(assignment, "exact_pairing", lambda x, y: pytest.fail("fell back on SciPy"))
 
 
 @pytest.fixture(params=["small", "large"])

@@ -6,12 +6,17 @@ Source: C2OT (Cheng and Schwing, 2025); Global Transport, equation 5.
 import math
 from typing import Annotated
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from flowsteer.couplings.inputs import checked_points
 from flowsteer.pieces.facts import Setting, piece
-from flowsteer.transport.assignment import assign
+from flowsteer.transport.assignment import assign, exact_pairing
+from flowsteer.transport.points import flatten
+
+# Up to this many points, setting up an auction takes longer than SciPy takes for the whole.
+FEW = 40
 
 
 @piece(title="condition-aware OT", source=("cheng2025curse",))
@@ -55,20 +60,23 @@ def search_weight(distance: Tensor, condition: Tensor, share: float) -> float:
 
     Each pair drops out at its own beta, so the answer is an order statistic and needs no bisection.
     """
-    mismatch = torch.cdist(condition, condition).square_()
-    saving = distance.diagonal() - distance
+    # NumPy masks and selects several times as fast as torch does on a CPU.
+    mismatch, saving = torch.cdist(condition, condition).square_().numpy(), (distance.diagonal() - distance).numpy()
     differs = mismatch > 1e-9 * mismatch.max()
-    always = int((~differs & (saving >= 0)).sum())
-    thresholds = (saving / mismatch)[differs & (saving > 0)]
+    always = np.count_nonzero(~differs & (saving >= 0))
+    dropping = np.flatnonzero(differs & (saving > 0))
+    thresholds = saving.take(dropping) / mismatch.take(dropping)
     wanted = max(1, round(share * distance.numel()) - always)
-    if wanted > len(thresholds):
-        return 0.0
-    return float(thresholds.kthvalue(len(thresholds) - wanted + 1).values)
+    return 0.0 if wanted > len(thresholds) else float(np.partition(thresholds, -wanted)[-wanted])
 
 
 def _within_classes(noise: Tensor, data: Tensor, labels: Tensor) -> Tensor:
-    permutation = torch.arange(len(labels), device=noise.device)
-    for members in labels.argsort(stable=True).split(labels.unique(return_counts=True)[1].tolist()):
-        if len(members) > 1:
-            permutation[members] = members[assign(noise[members], data[members])]
-    return permutation
+    starts, ends, classes = (each.cpu().double().numpy() for each in (noise, data, labels))
+    starts, ends, _ = flatten(starts, ends, ("noise", "data"))
+    permutation, order = np.arange(len(classes)), classes.argsort(kind="stable")
+    for members in np.split(order, np.flatnonzero(np.diff(classes[order])) + 1):
+        if len(members) > FEW:
+            permutation[members] = members[assign(starts[members], ends[members])]
+        elif len(members) > 1:
+            permutation[members] = members[exact_pairing(ends[members], starts[members])]
+    return torch.from_numpy(permutation).to(noise.device)

@@ -104,7 +104,7 @@ def _certified_pairing(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.nda
         # An entry whose slack alone exceeds the gap is in no better pairing, so clipping there loses nothing.
         cap = 2 * (gap + rounding)
         partner, potentials = solver.refine(own - slack, potentials, cap, slack.max() / 4, target / (2 * n))
-    return _exact_pairing(x, y), unresolved
+    return exact_pairing(x, y), unresolved
 
 
 def _bulk(paid: np.ndarray) -> tuple[float, float]:
@@ -121,7 +121,7 @@ def _bulk(paid: np.ndarray) -> tuple[float, float]:
     return sums[last], ordered[last]
 
 
-def _exact_pairing(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+def exact_pairing(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Shortest augmenting paths in float64: slow, but with no tolerance to meet."""
     if len(x) > MAX_BATCH:
         raise RuntimeError(f"float64 cannot prove a pairing of these {len(x)} points optimal. Use at most {MAX_BATCH}")

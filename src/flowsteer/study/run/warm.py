@@ -27,6 +27,7 @@ LIBRARIES = (
     "torch.optim.adamw",
     "safetensors.numpy",
     "filelock",
+    "scipy.optimize",
     "scipy.special",
     "matplotlib.figure",
     "numba",
