@@ -63,7 +63,7 @@ def search_weight(distance: Tensor, condition: Tensor, share: float) -> float:
     # NumPy masks and selects several times as fast as torch does on a CPU.
     mismatch, saving = torch.cdist(condition, condition).square_().numpy(), (distance.diagonal() - distance).numpy()
     differs = mismatch > 1e-9 * mismatch.max()
-    always = np.count_nonzero(~differs & (saving >= 0))
+    always = int(np.count_nonzero(~differs & (saving >= 0)))
     dropping = np.flatnonzero(differs & (saving > 0))
     thresholds = saving.take(dropping) / mismatch.take(dropping)
     wanted = max(1, round(share * distance.numel()) - always)
