@@ -38,7 +38,8 @@ class Potential:
         if x.shape[1] != size:
             raise ValueError(f"noise needs the data's shape, with {size} values a point, not {tuple(noise.shape)}.")
         with full_precision(x):
-            return self.winners(x if self.basis is None else x @ self.basis).to(noise.device)
+            chosen = self.winners(x if self.basis is None else x @ self.basis)
+        return chosen.to(noise.device)
 
     def winners(self, x: Tensor) -> Tensor:
         """A tile of scores at a time. Only each group's maximum is kept, which vectorises where an argmax does not."""

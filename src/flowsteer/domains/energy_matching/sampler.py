@@ -14,7 +14,7 @@ from flowsteer.domains.shared.own_energy import energy_outputs
 from flowsteer.domains.toy.sampler import under_floor
 from flowsteer.domains.toy.tasks import MakeTask, open_task
 from flowsteer.energy import Energy
-from flowsteer.fields import Field
+from flowsteer.fields import Field, on_host
 from flowsteer.objectives.energy_matching import temperature
 from flowsteer.pieces.code import Offers
 from flowsteer.randomness import draw_rows
@@ -36,7 +36,7 @@ class LangevinSampler(Sampler):
         kicks = (shocks.movedim(1, -1) * (2 * heat / step_size).sqrt()).movedim(-1, 0).contiguous().to(steering.device)
 
         def langevin(x: Tensor, t: Tensor) -> Tensor:
-            return kicks[(t / step_size).round().long()]
+            return kicks[(on_host(t) / step_size).round().long()]
 
         start = open_task(self.task).source.sample
         floored = under_floor(self.floor, offers, self.potential)

@@ -15,6 +15,7 @@ from flowsteer.domains.shared.pairing import Pairing
 from flowsteer.pieces.code import Code
 from flowsteer.pieces.own import OwnCode
 from flowsteer.pieces.values import Settings
+from flowsteer.precision import tf32
 from flowsteer.settings import Optimiser, Training
 from flowsteer.storage.arrays import read_arrays
 from flowsteer.storage.weights import build_network, save_network
@@ -59,7 +60,8 @@ def coupled_batches(data: TrainingSet, coupling: Pairing, train: Training, seed:
 
 
 def run_trainer(folder: Path, network: nn.Module, loss: Loss, draw: Draw, optimiser: Optimiser) -> dict[str, float]:
-    return train(network, loss, draw, optimiser, checkpoint=folder / CHECKPOINT)
+    with tf32(runtime.device(), optimiser.precision != "strict"):
+        return train(network, loss, draw, optimiser, checkpoint=folder / CHECKPOINT)
 
 
 def store(folder: Path, network: nn.Module, architecture: Settings, about: Settings) -> None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from flowsteer.fields import full_precision, sent
 from flowsteer.sources import gaussian_log_kernel
 
 EDGE_WIDTH = 0.02
@@ -64,7 +65,7 @@ class Mixture:
     def log_kernel(self, x: Tensor, centres: Tensor) -> Tensor:
         """By the nearest mode alone. As a source, the modes lie 7 widths apart, where the others add nothing."""
         nearest = None
-        for mean in self.means.to(x):
+        for mean in sent(self.means, x.device).to(x.dtype):
             logits = gaussian_log_kernel(x / self.std, (centres + mean) / self.std)
             nearest = logits if nearest is None else torch.maximum(nearest, logits, out=nearest)
         return nearest  # type: ignore[return-value]
@@ -78,10 +79,11 @@ class Mixture:
 
     def field(self, x: Tensor, t: Tensor) -> Tensor:
         """The exact velocity from a standard Gaussian under the independent coupling."""
-        t, means = t.reshape(-1, 1), self.means.to(x)
+        t, means = t.reshape(-1, 1), sent(self.means, x.device).to(x.dtype)
         variance = (1 - t) ** 2 + (t * self.std) ** 2
-        logits = (t * (x @ means.T) - t**2 * means.square().sum(1) / 2) / variance + self._log_weights().to(x)
-        mean = logits.softmax(1) @ means
+        with full_precision(x):
+            logits = (t * (x @ means.T) - t**2 * means.square().sum(1) / 2) / variance
+            mean = (logits + sent(self._log_weights(), x.device).to(x.dtype)).softmax(1) @ means
         return mean + (t * self.std**2 - (1 - t)) / variance * (x - t * mean)
 
 

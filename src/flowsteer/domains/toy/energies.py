@@ -11,6 +11,7 @@ from torch import Tensor
 
 from flowsteer.domains.toy.distributions import centred_moons, ring
 from flowsteer.energy import Energy
+from flowsteer.fields import sent
 from flowsteer.pieces.facts import piece
 
 BOWL_CENTRE = (1.0, 0.5)
@@ -18,7 +19,7 @@ BOWL_WIDTH = 1.0
 
 
 def _distance_to_nearest(x: Tensor, centres: Tensor) -> Tensor:
-    return torch.cdist(x, centres.to(x), compute_mode="donot_use_mm_for_euclid_dist").amin(1)
+    return torch.cdist(x, sent(centres, x.device).to(x.dtype), compute_mode="donot_use_mm_for_euclid_dist").amin(1)
 
 
 def _offset_from_axis_mode(x: Tensor) -> tuple[Tensor, Tensor]:
@@ -88,7 +89,7 @@ def _centre(size: int, side: float) -> Tensor:
 @piece()
 def bowl(*, side: float = 1.0, width: float = BOWL_WIDTH) -> Energy:
     def function(x: Tensor) -> Tensor:
-        return (x - _centre(x.shape[1], side).to(x)).square().sum(1) / (2 * width**2)
+        return (x - sent(_centre(x.shape[1], side), x.device).to(x.dtype)).square().sum(1) / (2 * width**2)
 
     return Bowl(function, floor=0.0, side=side, width=width)
 

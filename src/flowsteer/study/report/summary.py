@@ -93,5 +93,6 @@ def _provenance_line(ledger: Ledger, row: ScoredRow) -> dict[str, Any]:
         "job": files["job"],
         "samples": " ".join(files.get("samples", [])),
         "parts": json.dumps(files.get("parts", {})),
+        "precision": made.get("precision", ""),
     }
     return _named(ledger, row) | facts | made_from | {"data": ledger["fingerprints"][row.keys["dataset"]]}

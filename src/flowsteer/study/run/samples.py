@@ -154,7 +154,8 @@ class Samples:
                 fresh = []
         arrays, facts = _join(saved + fresh)
         confirm_files()
-        write_arrays(path, arrays, facts | {"made": environment(str(runtime.device()))})
+        made = environment(str(runtime.device()), self.draw.steered.solving.precision)
+        write_arrays(path, arrays, facts | {"made": made})
 
     def _warm_up(self) -> None:
         """A process's first calls are slow, and the first row's seconds should not pay for them."""
