@@ -3,7 +3,8 @@ import pytest
 import torch
 from scipy import stats
 
-from flowsteer.networks.autoencoder import CountAutoencoder, draw_counts, negative_binomial_loss
+from flowsteer.networks.autoencoder import CountAutoencoder, draw_counts
+from flowsteer.objectives.negative_binomial import negative_binomial_loss
 
 
 @pytest.fixture

@@ -66,8 +66,8 @@ def test_a_network_keeps_its_contract(piece):
     assert failures(kind, piece.code.load(), SMALL.get(piece.name, Trial())) == {}
 
 
-def test_every_kind_but_the_needs_has_a_contract_and_pieces():
-    assert set(HOMES) - set(KINDS) == {"need"}
+def test_every_kind_that_a_user_can_write_has_a_contract_and_pieces():
+    assert set(HOMES) - set(KINDS) == {"need", "objective"}
     assert all(map(built_in, HOMES))
 
 

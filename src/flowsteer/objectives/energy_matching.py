@@ -11,6 +11,7 @@ from torch import Tensor
 
 from flowsteer.fields import flat
 from flowsteer.objectives.flow_matching import interpolant
+from flowsteer.pieces.facts import piece
 from flowsteer.randomness import generator
 from flowsteer.training import Batch, Draw, Loss
 
@@ -34,6 +35,7 @@ def with_shocks(draw: Draw, seed: int, chain_steps: int) -> Draw:
     return drawn
 
 
+@piece(name="energy_matching")
 def energy_matching_loss(tau: float = 1.0, hottest: float = 0.0, contrast: float = 0.0) -> Loss:
     """The defaults give phase 1."""
 

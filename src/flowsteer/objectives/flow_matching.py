@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from flowsteer.fields import per_sample
+from flowsteer.pieces.facts import piece
 from flowsteer.training import Batch
 
 
@@ -13,6 +14,7 @@ def interpolant(batch: Batch, time: str = "t") -> Tensor:
     return torch.lerp(batch["noise"], batch["data"], per_sample(batch[time], batch["data"]))
 
 
+@piece(name="flow_matching")
 def flow_matching_loss(network: Callable[..., Tensor], batch: Batch) -> Tensor:
     condition = [batch["condition"]] if "condition" in batch else []
     velocity = network(interpolant(batch), batch["t"], *condition)

@@ -18,11 +18,13 @@ from torch import Tensor
 from flowsteer.errors import unknown
 from flowsteer.fields import Field, flat, per_sample
 from flowsteer.objectives.flow_matching import interpolant
+from flowsteer.pieces.facts import piece
 from flowsteer.training import Batch, Loss
 
 LOSSES = ("gm", "vgm", "rgm", "mrgm")
 
 
+@piece(name="guidance_matching")
 def correction_loss(flow: Field, loss: str) -> Loss:
     """Z and g are fitted side by side, and g sees Z as a constant."""
     if loss not in LOSSES:
@@ -47,9 +49,10 @@ def correction_loss(flow: Field, loss: str) -> Loss:
     return of_batch
 
 
+@piece(name="contrastive_energy")
 def contrastive_energy_loss(network: Callable[..., Tensor], batch: Batch) -> Tensor:
     """Cross-entropy between softmax(-J) and softmax(f) over the batch, so that f is log Z_t up to a constant."""
-    scores = network(interpolant(batch), batch["t"])
+    scores = network(interpolant(batch), batch["t"]).float()
     return -(torch.softmax(-batch["energy"], 0) * torch.log_softmax(scores, 0)).sum()
 
 

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from flowsteer.fields import flat, per_sample
 from flowsteer.networks.embeddings import sinusoids
 from flowsteer.objectives.flow_matching import interpolant
+from flowsteer.pieces.facts import piece
 from flowsteer.randomness import generator
 from flowsteer.training import Batch, Draw, Loss
 
@@ -58,6 +59,7 @@ class Weighted(nn.Module):
         return ((flat(error.float()).square().mean(1) * torch.exp(-log_size) + 0.01).log() + log_size / 2).mean()
 
 
+@piece(name="mean_flow")
 def mean_flow_loss(w: float, guided_from: float) -> Loss:
     omega = 1 - 1 / w
 

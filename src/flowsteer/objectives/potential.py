@@ -10,6 +10,7 @@ from torch import Tensor
 
 from flowsteer.fields import Field, flat
 from flowsteer.objectives.flow_matching import interpolant
+from flowsteer.pieces.facts import piece
 from flowsteer.training import Batch, Loss
 
 
@@ -18,6 +19,7 @@ def importance(scores: Tensor, alpha: float) -> Tensor:
     return torch.softmax(-alpha * scores, 0) * len(scores)
 
 
+@piece()
 def weighted_regression(smoothness: float) -> Loss:
     def of_batch(network: Callable[[Tensor], Tensor], batch: Batch) -> Tensor:
         x = batch["data"].detach().requires_grad_(smoothness > 0)
@@ -31,6 +33,7 @@ def weighted_regression(smoothness: float) -> Loss:
     return of_batch
 
 
+@piece(name="joint")
 def joint_loss(flow: Field, regression: Loss, floor: float, *, delta: float, penalty: float, effort: float) -> Loss:
     """For a `potential` V and a `controller` c together. Source: Lyapunov Guidance, section IV-C2.
 

@@ -20,6 +20,7 @@ HOMES = {
     "projection": "projection.py",
     "solver": "solvers/*.py",
     "network": "networks/*.py",
+    "objective": "objectives/*.py",
     "metric": "metrics/*.py",
     "need": "needs/*.py",
     "task": "domains/*/tasks.py",

@@ -12,7 +12,7 @@ from flowsteer.batches import TrainingSet, minibatches
 from flowsteer.domains.cells.latents import LATENTS
 from flowsteer.domains.cells.prepared import Cells
 from flowsteer.domains.shared.fitting import network_for, run_trainer, store
-from flowsteer.networks.autoencoder import negative_binomial_loss
+from flowsteer.objectives.negative_binomial import negative_binomial_loss
 from flowsteer.pieces.values import Settings
 from flowsteer.settings import Optimiser
 from flowsteer.sources import Gaussian
