@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from threadpoolctl import threadpool_limits
-
 Result = TypeVar("Result")
 
 
@@ -31,6 +29,8 @@ class Row:
 
 def best_of(work: Callable[[], Result], repeats: int = 3) -> tuple[float, Result]:
     """The least process CPU time of `repeats` calls on one BLAS and OpenMP thread, and the last call's result."""
+    from threadpoolctl import threadpool_limits  # The GPU benchmarks run without it.
+
     if repeats < 1:
         raise ValueError(f"repeats must be at least 1, not {repeats}")
     seconds = []

@@ -118,24 +118,25 @@ class _Placement(TorchFunctionMode):
             return self._to(function, *args, **kwargs)
         there = any(map(on_gpu, _tensors([*args, *kwargs.values()])))
         if function is Tensor.pin_memory:
-            return args[0] if not there else self._refuse("cannot pin 'torch.cuda.FloatTensor'")
-        if there and function in (Tensor.numpy, Tensor.__array__):
+            if there:
+                raise RuntimeError("only dense CPU tensors can be pinned")
+            return args[0]
+        if there and function in (Tensor.numpy, Tensor.__array__) and not kwargs.get("force"):
             raise TypeError("can't convert cuda:0 device type tensor to numpy. Use Tensor.cpu() first.")
-        if there and function is Tensor.tolist:
+        if there and function in (Tensor.tolist, Tensor.numpy):
             self.gpu.wait()
         asked = kwargs.get("device")
         wanted = there if asked is None else _is_cuda(asked)
+        if not wanted and not there:
+            return self._run(function, args, kwargs, False)
         if function in (torch.tensor, torch.as_tensor, Tensor.new_tensor):
             if there and not isinstance(args[-1], Tensor) and function is not Tensor.new_tensor:
                 self.gpu.wait()
                 wanted = asked is not None and wanted
             return self._moved(self._run(function, args, kwargs | {"device": CPU}, None), wanted, blocking=True)
-        if asked is not None and (wanted or there):
+        if asked is not None:
             return self._run(function, args, kwargs | {"device": CPU}, wanted, forced=True)
         return self._run(function, args, kwargs, there)
-
-    def _refuse(self, message):
-        raise RuntimeError(message)
 
     def _run(self, function, args, kwargs, there, *, forced=False):
         before, self.kernels.target = self.kernels.target, (there, forced)
@@ -148,6 +149,8 @@ class _Placement(TorchFunctionMode):
         if function in (Tensor.cpu, Tensor.cuda):
             return self._moved(tensor, function is Tensor.cuda, blocking=True)
         device, dtype, non_blocking, layout = torch._C._nn._parse_to(*args, **kwargs)
+        if str(device) == "meta":
+            return tensor.to(*args, **kwargs)
         like = next(_tensors(args[:1]), tensor)
         wanted = on_gpu(like) if like is not tensor or device is None else _is_cuda(device)
         converted = tensor.to(dtype or tensor.dtype, copy=copy, memory_format=layout or torch.preserve_format)
@@ -238,7 +241,7 @@ class _Event:
 
 class _Autocast(torch.autocast):
     def __init__(self, device_type, *args, **kwargs):
-        super(_Autocast, self).__init__("cpu", *args, **kwargs)  # noqa: UP008
+        super().__init__("cpu", *args, **kwargs)
 
 
 @contextmanager
@@ -286,13 +289,14 @@ def stand_in_gpu(capability=(9, 0)):
         "get_device_properties": lambda device=None: SimpleNamespace(name=NAME, total_memory=40 * 10**9),
         "get_arch_list": lambda: ["sm_75", "sm_80", "sm_90a", "compute_120"],
         "set_sync_debug_mode": lambda mode: setattr(gpu, "refuses_waits", mode == "error"),
-        **dict.fromkeys(("set_device", "manual_seed", "_lazy_init", "empty_cache"), lambda *_: None),
+        **dict.fromkeys(("set_device", "_lazy_init", "manual_seed", "get_rng_state", "set_rng_state"), lambda *_: None),
     }
+    accelerator = {"synchronize": lambda device: gpu.wait(), "current_accelerator": lambda check_available=False: None}
     switches = torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32
     with ExitStack() as stack:
         stack.enter_context(mock.patch.multiple(torch.cuda, **cuda))
         stack.enter_context(mock.patch.multiple(torch, Event=_Event, autocast=_Autocast))
-        stack.enter_context(mock.patch.object(torch.accelerator, "synchronize", lambda device: gpu.wait()))
+        stack.enter_context(mock.patch.multiple(torch.accelerator, **accelerator))
         stack.enter_context(mock.patch.object(threading.Thread, "run", run_with_gpu))
         stack.enter_context(gpu.in_this_thread())
         try:

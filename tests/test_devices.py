@@ -5,12 +5,20 @@ from types import SimpleNamespace
 import pytest
 import torch
 from running import frozen, make, one_row, study_of
+from stand_in_gpu import CUDA, stand_in_gpu
 
+from flowsteer.couplings.class_ot import class_ot
+from flowsteer.couplings.entropic_ot import entropic_ot
+from flowsteer.couplings.global_ot import global_ot
 from flowsteer.domains.base import Work
 from flowsteer.errors import InputError
+from flowsteer.pieces.catalogue import all_of
+from flowsteer.randomness import generator
+from flowsteer.sampling import sample
 from flowsteer.study.artifacts import is_finished
 from flowsteer.study.plan.demands import how_to_run, megabytes, minutes
 from flowsteer.study.run.devices import claim_gpus
+from flowsteer.study.run.provenance import environment
 
 
 @pytest.fixture
@@ -125,3 +133,58 @@ def test_a_retry_asks_for_more():
     work = Work(seconds=3600, processes=2, memory_gb=10)
     assert [megabytes(work, attempt) for attempt in (1, 2, 3, 9)] == [20_000, 30_000, 40_000, 40_000]
     assert [minutes(work, attempt) for attempt in (1, 2)] == [135, 270]
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        lambda noise, data: entropic_ot(noise, data, generator()),
+        global_ot,
+        lambda noise, data: class_ot(noise, data, data[:, :1]),
+        lambda noise, data: sample(lambda x, t: data - x * t, noise, steps=1, solver="dopri5"),
+    ],
+    ids=["entropic_ot", "global_ot", "class_ot", "dopri5"],
+)
+def test_it_makes_no_float64_on_the_device(work):
+    noise, data = torch.randn(2, 16, 3, generator=generator())
+    with stand_in_gpu() as gpu:
+        found = work(noise.to(CUDA), data.to(CUDA))
+        assert found.is_cuda and torch.equal(found.cpu(), work(noise, data))
+        assert not gpu.float64
+        found.double()
+        assert gpu.float64
+
+
+@pytest.mark.parametrize("piece", all_of("energy"), ids=lambda piece: piece.name)
+def test_a_built_in_energy_does_not_wait_for_the_device(piece):
+    energy = piece.code.load()()
+    with stand_in_gpu() as gpu:
+        assert energy.value_and_gradient(torch.ones(3, 2, device=CUDA))[1].is_cuda
+    assert not gpu.waits
+
+
+@pytest.mark.parametrize(
+    ("work", "waits"),
+    [
+        (lambda x: x.sum().item(), 1),
+        (lambda x: bool(x.any()), 1),
+        (lambda x: x.tolist(), 1),
+        (lambda x: x.cpu(), 1),
+        (lambda x: x[x > 0], 1),
+        (lambda x: x[x.argmax()], 1),
+        (lambda x: x[[0, 1]], 1),
+        (lambda x: x.unique(), 1),
+        (lambda x: x.new_tensor([1.0]), 1),
+        (lambda x: torch.ones(3).to(x.device), 1),
+        (lambda x: torch.ones(3).to(x.device, non_blocking=True) * x.sum() + torch.tensor(2.0), 0),
+    ],
+)
+def test_the_stand_in_counts_waits(work, waits):
+    with stand_in_gpu() as gpu:
+        work(torch.ones(3, device=CUDA))
+    assert gpu.waits.total() == waits
+
+
+def test_a_card_without_tf32_is_not_said_to_use_it():
+    with stand_in_gpu(capability=(7, 5)):
+        assert environment("cuda:0", "float32")["precision"] == environment("cpu", "float32")["precision"] == "float32"

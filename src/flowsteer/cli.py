@@ -41,6 +41,7 @@ Snakemake schedules the jobs, and gets all other options. These are worth knowin
 `snakemake --help` lists the rest.
 """
 GENERATE_HELP = "draw new samples from a finished experiment's best row"
+DOCTOR_HELP = "check this machine's GPU against the CPU, and measure its paces for `plan`"
 STUDY_ACTIONS = {
     "plan": "show the jobs, the missing data and a rough cost, without running anything",
     "fetch": "download the public data and models that the experiments need",
@@ -84,6 +85,7 @@ def parser() -> argparse.ArgumentParser:
             "experiments", nargs="*", metavar="EXPERIMENT"
         )
     _add_generate(actions.add_parser("generate", help=GENERATE_HELP, parents=[config_parser()]))
+    actions.add_parser("doctor", help=DOCTOR_HELP, parents=[config_parser()])
     clean = actions.add_parser(
         "clean", help="show, then remove, what the config no longer reaches", parents=[config_parser()]
     )
@@ -139,6 +141,10 @@ def _act(asked: argparse.Namespace) -> None:
     from flowsteer.study.config.experiments import Study
 
     study = Study.read(asked.configfile, asked.config)
+    if asked.action == "doctor":
+        from flowsteer.doctor.command import doctor
+
+        sys.exit(doctor(study.results.parent))
     if asked.action == "clean":
         _clean(study, asking=not asked.yes)
         return
