@@ -42,7 +42,7 @@ def test_on_a_gpu_it_checks_the_whole_catalogue_and_leaves_paces_for_the_plan(do
     with stand_in_gpu():
         status, printed = doctor("--config", "results_dir=elsewhere")
     pieces = [name for kind in ("network", "objective", "guidance", "projection", "solver") for name in built_in(kind)]
-    assert (status, re.findall(r"^ok +\w+ (\w+)(?: +\S+e.\d\d){3}$", printed, re.M)) == (0, [*pieces, "AdamW"])
+    assert (status, re.findall(r"^ok +\w+ (\w+)(?: +\S+e.\d\d){3}$", printed, re.M)) == (0, [*pieces, "adamw", "muon"])
     assert measured_paces(tmp_path / "elsewhere").card == NAME
 
 
@@ -60,7 +60,7 @@ def test_a_wrong_kernel_fails_the_pieces_that_use_it_and_no_others(doctor):
         ("mean_flow", "gelu", lambda result: -result if result.dtype == torch.bfloat16 else result, ["bf16"]),
         ("mc", "_softmax", lambda result: result * torch.nan, []),
         ("smc", "searchsorted", torch.zeros_like, ["strict", "float32", "bf16"]),
-        ("AdamW", "_foreach_norm", lambda norms: [1e9 * each for each in norms], ["strict", "float32", "bf16"]),
+        ("adamw", "_foreach_norm", lambda norms: [1e9 * each for each in norms], ["strict", "float32", "bf16"]),
     ],
 )
 def test_a_planted_wrong_result_is_found_in_its_precision(name, operation, spoiled, wrong_in):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
+from typing import Literal, get_args
 
 import torch
 from torch import Tensor, nn
@@ -45,7 +46,8 @@ def all_trials() -> list[Trial]:
         for kind, run in ways.items()
         for piece in all_of(kind)
     ]
-    return [*trials, Trial("trainer", "AdamW", _training)]
+    optimisers = get_args(Optimiser.model_fields["optimiser"].annotation)
+    return trials + [Trial("optimiser", name, partial(_training, name)) for name in optimisers]
 
 
 def _network(piece: Piece, device: torch.device, precision: Precision) -> list[Parts]:
@@ -67,11 +69,11 @@ def _objective(piece: Piece, device: torch.device, precision: Precision) -> list
     return [_gradient(network)]
 
 
-def _training(device: torch.device, precision: Precision) -> list[Parts]:
+def _training(name: Literal["adamw", "muon"], device: torch.device, precision: Precision) -> list[Parts]:
     """The change that a few steps make to a flow's output."""
     network, batch = small_network("residual_mlp")[0], batch_of(IMAGE)
     before = network(*inputs_of(network, batch))
-    optimiser = Optimiser(steps=8, ema=0.5, clip=1, micro_batch=BATCH // 2, precision=precision)
+    optimiser = Optimiser(optimiser=name, steps=8, ema=0.5, clip=1, micro_batch=BATCH // 2, precision=precision)
     with _training_in(device, precision):
         train(network, flow_matching_loss, lambda _: batch, optimiser, device=device)
     return [network.cpu()(*inputs_of(network, batch)) - before]
