@@ -64,7 +64,8 @@ class Steering:
     """One row of a table: a guidance with its settings bound, a projection and a solver.
 
     `solver` is the function that `solving` names, and is needed only for one of a user's own. `forgiven` is how many
-    samples may run away, beyond any data, before the whole row counts as diverged.
+    samples may run away, beyond any data, before the whole row counts as diverged. Unless it is `watched`, no monitor
+    counts its steps.
     """
 
     guidance: Callable[..., Field | Selection | Tensor]
@@ -77,6 +78,7 @@ class Steering:
     seconds: float = 0.0
     trail: dict[str, Tensor] = field(default_factory=dict)
     forgiven: int = 0
+    watched: bool = True
 
     def counted(self, network: Callable[..., Tensor]) -> Callable[..., Tensor]:
         """Domains pass each velocity or guidance network through this. Only the network runs in lower precision."""
@@ -154,7 +156,7 @@ class Steering:
         variant, delta, margin = self.constraint.variant, self.constraint.delta, self.constraint.margin
         limit = self.constraint.speed_limit * problem.typical_speed
         corrected = projected(held, energy, variant=variant, delta=delta, speed_limit=limit, free=free, margin=margin)
-        watched = problem.watched and energy.differentiable
+        watched = self.watched and problem.watched and energy.differentiable
         return corrected, Monitor(Descent(energy, delta, limit, free, margin), variant) if watched else None
 
     def _integrate(

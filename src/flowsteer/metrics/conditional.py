@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from flowsteer.metrics.mmd import ROWS_AT_ONCE, gaussian_kernels, kernel_widths
 from flowsteer.metrics.wasserstein import wasserstein2
 
 CONDITION_WIDTH = 0.5
-ROWS_AT_ONCE = 256
 
 
 def conditional_w2(samples: Tensor, real: Tensor, groups: Tensor, numbers: Tensor) -> float:
@@ -27,22 +27,17 @@ def conditional_mmd(samples: Tensor, real: Tensor, groups: Tensor, numbers: Tens
 
     A sample is not compared with its own real point, whose condition is more alike than chance would have it.
     """
-    radius = max(float(real.var(0).sum().sqrt()), 1e-12)
-
-    def kernel(a: Tensor, b: Tensor) -> Tensor:
-        wide = torch.cdist(a, b).square_().div_(-2 * radius**2).exp_()
-        middle = wide.clamp_min(0.01).square_().square_()  # clamped, as subnormal numbers are slow
-        return (wide + middle).add_(middle.square_().square_()).div_(3)
-
+    widths, centre = kernel_widths(real), real.mean(0)
     total = weight = 0.0
     for rows in members(groups):
-        x, y, tags = samples[rows], real[rows], numbers[rows]
+        x, y, tags = samples[rows] - centre, real[rows] - centre, numbers[rows]
         for part in torch.arange(len(rows)).split(ROWS_AT_ONCE):
-            alike = torch.cdist(tags[part], tags).square_().div_(-2 * CONDITION_WIDTH**2).clamp_min_(-80).exp_()
+            alike = gaussian_kernels(tags[part], tags, [CONDITION_WIDTH])
             alike[torch.arange(len(part)), part] = 0
-            total += float((alike * (kernel(x[part], x) + kernel(y[part], y) - 2 * kernel(x[part], y))).sum())
+            of_x, of_y, across = (gaussian_kernels(a[part], b, widths) for a, b in ((x, x), (y, y), (x, y)))
+            total += float(of_x.add_(of_y).sub_(across, alpha=2).mul_(alike).sum())
             weight += float(alike.sum())
-    return total / weight if weight else math.nan
+    return total / weight / len(widths) if weight else math.nan
 
 
 def classifier_verdicts(samples: Tensor, real: Tensor, conditions: Tensor) -> Tensor:

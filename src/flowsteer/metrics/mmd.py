@@ -1,6 +1,8 @@
 """Maximum mean discrepancy, and the spread of samples. Both see what W2 from few points misses."""
 
+import math
 from collections.abc import Sequence
+from functools import reduce
 
 import torch
 from torch import Tensor
@@ -18,8 +20,8 @@ def mmd(samples: Tensor, real: Tensor) -> float:
 
     The kernel is the mean of Gaussians of 1/4, 1/2 and 1 times the real points' root mean square radius.
     """
-    radius = max(_radius(real), 1e-12)
-    return _squared_mmd(samples, real, (radius / 4, radius / 2, radius), unbiased=True) / 3
+    widths = kernel_widths(real)
+    return _squared_mmd(samples, real, widths, unbiased=True) / len(widths)
 
 
 @piece(title="CFGen MMD", better="lower")
@@ -32,6 +34,11 @@ def cfgen_mmd(samples: Tensor, real: Tensor) -> float:
 def spread(samples: Tensor, real: Tensor) -> float:
     """The samples' radius over the real points'. Below 1 they are shrunken."""
     return _radius(samples) / max(_radius(real), 1e-12)
+
+
+def kernel_widths(real: Tensor) -> tuple[float, ...]:
+    radius = max(_radius(real), 1e-12)
+    return radius / 4, radius / 2, radius
 
 
 def _radius(points: Tensor) -> float:
@@ -51,10 +58,20 @@ def _squared_mmd(a: Tensor, b: Tensor, widths: Sequence[float], *, unbiased: boo
 
 
 def _kernel_sum(a: Tensor, b: Tensor, widths: Sequence[float]) -> float:
-    total, lengths = 0.0, b.square().sum(1)
-    for part in a.split(ROWS_AT_ONCE):
-        with full_precision(a):
-            distances = torch.addmm(lengths, part, b.T, alpha=-2)
-        distances.add_(part.square().sum(1, keepdim=True)).clamp_min_(0)
-        total += sum(float((distances * (-0.5 / width**2)).clamp_min_(-80).exp_().sum()) for width in widths)
+    """Within one set, only the pairs on one side of the diagonal's blocks are visited."""
+    total = 0.0
+    for start in range(0, len(a), ROWS_AT_ONCE):
+        part = a[start : start + ROWS_AT_ONCE]
+        kernel = gaussian_kernels(part, b[start:] if a is b else b, widths)
+        total += float(2 * kernel.sum() - kernel[:, : len(part)].sum() if a is b else kernel.sum())
     return total
+
+
+def gaussian_kernels(a: Tensor, b: Tensor, widths: Sequence[float]) -> Tensor:
+    """Their sum, for every pair of points. These should lie near the origin, or the distances lose digits."""
+    with full_precision(a):
+        distances = torch.addmm(b.square().sum(1), a, b.T, alpha=-2)
+    distances.add_(a.square().sum(1, keepdim=True)).clamp_min_(0)
+    # exp2 is several times as fast as exp on a CPU, and the clamp keeps out subnormal numbers, which are slow.
+    kernels = ((distances * (-0.5 / math.log(2) / width**2)).clamp_min_(-110).exp2_() for width in widths)
+    return reduce(Tensor.add_, kernels)

@@ -1,5 +1,7 @@
 """A linear layer and SELU that give torch's own results, to rounding, and avoid its slow kernels on a CPU."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -32,7 +34,9 @@ def selu(x: Tensor, inplace: bool = False) -> Tensor:
     if not _is_plain(x):
         return functional.selu(x, inplace)
     positive = x.relu()
-    return torch.add(SELU_DEPTH * (x - positive).exp_(), positive, alpha=SELU_SCALE).sub_(SELU_DEPTH)
+    # exp2 takes a quarter of the time of exp, which goes through MKL.
+    decay = (x - positive).mul_(math.log2(math.e)).exp2_()
+    return torch.add(SELU_DEPTH * decay, positive, alpha=SELU_SCALE).sub_(SELU_DEPTH)
 
 
 def _is_plain(x: Tensor) -> bool:

@@ -120,7 +120,7 @@ class Samples:
         return outputs | {name: torch.tensor(value) for name, value in facts["costs"].items()}, facts
 
     def steering(self) -> Steering:
-        return replace(steering_of(self.draw), forgiven=self.forgiven)
+        return replace(steering_of(self.draw), forgiven=self.forgiven, watched=self.split != "validation")
 
     def generate(self, steering: Steering, rows: Tensor) -> Outputs:
         # Own code may draw from the global generators, and must not be moved by what ran before it.

@@ -24,7 +24,8 @@ from flowsteer.study.run.failures import failure_of
 from flowsteer.study.run.provenance import environment
 from flowsteer.study.run.samples import Chosen, Samples, described, samples_for
 
-_SCORERS: dict[tuple[Path, str, Case], Scorer] = {}
+# The last one of each split, since a block goes back and forth between the two.
+_SCORERS: dict[str, tuple[object, Scorer]] = {}
 
 
 @dataclass(frozen=True)
@@ -39,10 +40,10 @@ class Judge:
         """Rows share one, unless it could hold own code, and with it something that an earlier row left there."""
         start_afresh()
         seed_globals("scoring")
-        if has_own_code() or (self.root, self.scoring.key, case) not in _SCORERS:
-            _SCORERS.clear()
-            _SCORERS[self.root, self.scoring.key, case] = self.scoring.scorer(case)
-        return _SCORERS[self.root, self.scoring.key, case]
+        key, kept = (self.root, self.scoring.key, case), _SCORERS.get(case.split)
+        if has_own_code() or kept is None or kept[0] != key:
+            kept = _SCORERS[case.split] = key, self.scoring.scorer(case)
+        return kept[1]
 
     def facts(self, samples: Samples) -> dict[str, Any]:
         """Their `status`, `metrics`, on the test data their `errors`, and how they were `made`."""
