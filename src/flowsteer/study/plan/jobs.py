@@ -23,7 +23,6 @@ with deferred_imports():
     from flowsteer.study.run.scoring import Judge, score_baselines, score_block
     from flowsteer.study.run.tuning import tune_block
 
-
 MOST_BASELINE_DRAWS = 20
 
 
@@ -168,12 +167,10 @@ class ExperimentJobs:
 
     def _is_first(self, samples: SampleSpec, scoring: str = "") -> bool:
         """Whether no earlier row has asked for these samples, or for their scores. Only that one pays."""
-        key, known = (
-            (self.store.identity(samples.draw)[0], samples.count, samples.tuned, samples.split),
-            len(self._asked),
-        )
-        self._asked.add((key, scoring))
-        return len(self._asked) > known
+        key = self.store.identity(samples.draw)[0], samples.count, samples.tuned, samples.split, scoring
+        is_first = key not in self._asked
+        self._asked.add(key)
+        return is_first
 
     def _spec(self, planned: Distinct, tuned: Tuned | None) -> RowSpec:
         row, grids = planned.row, list(dict.fromkeys(part.name for part in planned.parts))
