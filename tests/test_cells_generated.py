@@ -150,7 +150,9 @@ def test_the_seed_changes_the_counts_and_the_blocks_do_not(tmp_path, fitted):
 
 def test_blocks_are_written_as_they_come_and_a_failure_leaves_no_file(tmp_path, fitted, monkeypatch):
     decoded, plain = [], generated.counts_of
-    monkeypatch.setattr(generated, "counts_of", lambda *given: decoded.append(len(given[0])) or plain(*given))
+    monkeypatch.setattr(
+        generated, "counts_of", lambda *given, **how: decoded.append(len(given[0])) or plain(*given, **how)
+    )
 
     def blocks():
         for number in range(3):

@@ -144,8 +144,11 @@ def test_space_and_markers_match_scanpy(tmp_path, monkeypatch):
     np.testing.assert_allclose(space.real("train") * signs, expected, atol=1e-3)
     np.testing.assert_allclose(space.project(cells.dense("train", slice(None))) * signs, expected, atol=1e-3)
 
-    scanpy.tl.rank_genes_groups(train, "type", method="t-test", n_genes=3)
-    assert cells.markers == {name: list(train.uns["rank_genes_groups"]["names"][name]) for name in cells.classes}
+    scanpy.tl.rank_genes_groups(train, "type", method="t-test", pts=True)
+    for name in cells.classes:
+        genes = scanpy.get.rank_genes_groups_df(train, name)
+        genes["specific"] = (genes.pct_nz_group > 2 * genes.pct_nz_reference) & (genes.scores > 4)
+        assert cells.markers[name] == list(genes.sort_values(["specific", "scores"], ascending=False).names[:3])
 
 
 def test_few_cells_give_a_smaller_space(tmp_path, monkeypatch):

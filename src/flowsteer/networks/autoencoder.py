@@ -3,14 +3,18 @@
 A gene's mean is softmax(decoder(z)) times the cell's total, and its variance is mean + mean^2 / inverse dispersion.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from flowsteer.networks.dense import Linear
 from flowsteer.pieces.facts import Width, piece
+
+# Of 1 / inverse dispersion. At the least, counts of up to a thousand vary as Poisson counts do, to within a tenth.
+DISPERSIONS = (1e-4, 1e3)
 
 
 @piece(name="autoencoder")
@@ -33,6 +37,20 @@ class CountAutoencoder(nn.Module):
         self.decoder[-1].weight.mul_(0.1)  # type: ignore[operator]
         self.log_inverse_dispersion.fill_(1.0)
 
+    @torch.no_grad()
+    def refit_dispersion(self, batches: Iterable[Tensor]) -> None:
+        """Give each gene the variance that these counts have round their reconstructions.
+
+        Adam moves a weight by about the learning rate a step, so a short training leaves the dispersions near their
+        start. A count x of mean m has E[(x - m)^2 - x] = m^2 / r. With m for the second x, rare genes would be noise.
+        """
+        excess, squares = torch.zeros_like(self.log_inverse_dispersion).repeat(2, 1)
+        for counts in batches:
+            mean = self.decode(self.encode(counts), counts.sum(1))
+            squares += mean.square().sum(0)
+            excess += mean.sub_(counts).square_().sub_(counts).sum(0)
+        self.log_inverse_dispersion.copy_(-(excess / squares.clamp_min(1e-30)).clamp(*DISPERSIONS).log())
+
     def encode(self, counts: Tensor) -> Tensor:
         return self.encoder(torch.log1p(counts))
 
@@ -48,8 +66,8 @@ class CountAutoencoder(nn.Module):
 def _layers(widths: list[int]) -> nn.Sequential:
     layers: list[nn.Module] = []
     for inputs, outputs in pairwise(widths[:-1]):
-        layers += [nn.Linear(inputs, outputs), nn.BatchNorm1d(outputs), nn.ELU()]
-    return nn.Sequential(*layers, nn.Linear(widths[-2], widths[-1]))
+        layers += [Linear(inputs, outputs), nn.BatchNorm1d(outputs), nn.ELU()]
+    return nn.Sequential(*layers, Linear(widths[-2], widths[-1]))
 
 
 def draw_counts(mean: np.ndarray, inverse_dispersion: np.ndarray, rng: np.random.Generator) -> np.ndarray:

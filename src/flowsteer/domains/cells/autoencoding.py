@@ -9,7 +9,7 @@ from torch import Tensor
 
 from flowsteer import runtime
 from flowsteer.batches import TrainingSet, minibatches
-from flowsteer.domains.cells.latents import LATENTS
+from flowsteer.domains.cells.latents import LATENTS, LEARNED
 from flowsteer.domains.cells.prepared import Cells
 from flowsteer.domains.shared.fitting import network_for, run_trainer, store
 from flowsteer.objectives.negative_binomial import negative_binomial_loss
@@ -45,6 +45,8 @@ def fit(folder: Path, data: Path, network: Settings, train: Optimiser, seed: int
     facts = run_trainer(folder, model, lambda net, batch: negative_binomial_loss(net, batch["data"]), draw, train)
     with torch.no_grad():
         latents = torch.cat([model.encode(counts.to(runtime.device())).cpu() for counts in chunks()])  # type: ignore[operator]
+    learned = model.log_inverse_dispersion.tolist()  # type: ignore[operator]
+    model.refit_dispersion(counts.to(runtime.device()) for counts in chunks())  # type: ignore[operator]
     centre, scale = (
         (latents.mean(0), float(latents.var(0).mean().sqrt())) if standardise else (torch.zeros(latents.shape[1]), 1.0)
     )
@@ -53,7 +55,7 @@ def fit(folder: Path, data: Path, network: Settings, train: Optimiser, seed: int
         [float(of(log_totals[labels == label])) for of in (np.mean, np.std)] for label in range(len(cells.classes))
     ]
     write_arrays(folder / LATENTS, {"data": (latents - centre) / scale}, {})
-    names = {"genes": cells.genes, "classes": cells.classes, "log_totals": sizes}
+    names = {"genes": cells.genes, "classes": cells.classes, "log_totals": sizes, LEARNED: learned}
     store(
         folder,
         model,

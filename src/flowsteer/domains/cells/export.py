@@ -24,6 +24,7 @@ class CellWriter(Writer):
     data: Path
     model: Path
     autoencoder: Path | None = None
+    learned: bool = False
 
     @cached_property
     def weights(self) -> Tensor:
@@ -38,7 +39,9 @@ class CellWriter(Writer):
     def write(self, path: Path, blocks: Iterable[Outputs]) -> None:
         cells = ((restore(block["samples"].cpu(), network_in(self.model)), block["labels"]) for block in blocks)
         seed = seed_of(*self.case.key)
-        write_cells(path, cells, data=self.data, autoencoder=self.autoencoder, seed=seed, about=self.about)
+        write_cells(
+            path, cells, data=self.data, autoencoder=self.autoencoder, seed=seed, about=self.about, learned=self.learned
+        )
 
     def collect(self, blocks: Iterable[Outputs]) -> AnnData:
         with TemporaryDirectory() as folder:

@@ -13,7 +13,7 @@ from scipy import sparse
 from torch import Tensor
 
 from flowsteer.domains.cells.latents import counts_of
-from flowsteer.domains.cells.prepared import FORMAT, VAR, Description, storable
+from flowsteer.domains.cells.prepared import FORMAT, VAR, Description, as_sparse, storable
 from flowsteer.domains.shared.case import network_in
 from flowsteer.errors import InputError
 from flowsteer.randomness import seed_of
@@ -35,6 +35,7 @@ def write_cells(
     autoencoder: Path | None,
     seed: int,
     about: Mapping[str, object],
+    learned: bool = False,
 ) -> None:
     """Decode and write the blocks as they come. None is drawn before the path has been checked.
 
@@ -59,7 +60,7 @@ def write_cells(
                 continue
             network = network_in(autoencoder)
             totals = chance.lognormal(*np.array(network.about["log_totals"])[labels.numpy()].T)
-            _append_counts(file, _sparse(counts_of(latents, totals, network, chance)))
+            _append_counts(file, as_sparse(counts_of(latents, totals, network, chance, learned=learned)))
         if not all_labels:
             raise ValueError("There are no cells to write.")
         write_elem(file, "obs", _obs(cells, np.concatenate(all_labels)))
@@ -79,13 +80,6 @@ def _evenly(blocks: Iterable[Block]) -> Iterator[Block]:
             latents, labels = latents[CELLS_AT_ONCE:], labels[CELLS_AT_ONCE:]
     if len(labels):
         yield latents, labels
-
-
-def _sparse(counts: np.ndarray) -> sparse.csr_matrix:
-    """SciPy's own conversion goes through pairs of indices, and takes several times as long."""
-    entries, (height, width) = np.flatnonzero(counts != 0), counts.shape
-    starts = np.searchsorted(entries, np.arange(height + 1) * width)
-    return sparse.csr_matrix((counts.ravel()[entries], entries % width, starts), counts.shape, dtype=np.int32)
 
 
 def _append_points(group: h5py.Group, key: str, points: np.ndarray) -> None:

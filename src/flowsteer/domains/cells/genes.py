@@ -10,6 +10,7 @@ from flowsteer.domains.cells.space import TARGET_TOTAL
 
 LOESS_SPAN = 0.3
 MIN_LOESS_MEANS = 30
+MARKER_FOLD, MARKER_SCORE = 2, 4
 
 
 def log_normalised(counts: Matrix) -> Iterator[sparse.csr_array]:
@@ -66,10 +67,13 @@ def _trend(log_mean: np.ndarray, log_variance: np.ndarray) -> tuple[np.ndarray, 
 
 
 def marker_genes(counts: Matrix, labels: np.ndarray, count: int = 3) -> np.ndarray:
-    """Each class's genes with the highest Welch t statistic against the other cells, on log-normalised values."""
+    """Each class's genes with the highest Welch t statistic against the other cells, on log-normalised values.
+
+    Those that are detected twice as often in the class come first. Else ribosomal genes, which all cells have, win.
+    """
     sizes = np.bincount(labels)[:, None]
     members = sparse.csc_array((np.ones(len(labels)), (labels, np.arange(len(labels)))))
-    sums, squares = np.zeros((2, len(sizes), counts.shape[1]))
+    sums, squares, detected = np.zeros((3, len(sizes), counts.shape[1]))
     start = 0
     for block in log_normalised(counts):
         part = members[:, start : start + block.shape[0]].tocsr()
@@ -77,14 +81,17 @@ def marker_genes(counts: Matrix, labels: np.ndarray, count: int = 3) -> np.ndarr
         sums += (part @ block).toarray()
         block.data **= 2
         squares += (part @ block).toarray()
-    score = sums
+        detected += (part @ block.sign()).toarray()
+    score, specific = sums, np.zeros(sums.shape, bool)
     if len(sizes) > 1:
         mean, error = _mean_and_squared_error(sums, squares, sizes)
         rest_mean, rest_error = _mean_and_squared_error(
             sums.sum(axis=0) - sums, squares.sum(axis=0) - squares, len(labels) - sizes
         )
         score = (mean - rest_mean) / np.sqrt(np.maximum(error + rest_error, 1e-12))
-    return np.argsort(-score, axis=1, kind="stable")[:, :count]
+        elsewhere = (detected.sum(axis=0) - detected) / (len(labels) - sizes)
+        specific = (detected / sizes > MARKER_FOLD * elsewhere) & (score > MARKER_SCORE)
+    return np.lexsort((-score, ~specific))[:, :count]
 
 
 def _mean_and_squared_error(sums: np.ndarray, squares: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -16,6 +16,7 @@ from flowsteer.networks.autoencoder import draw_counts
 from flowsteer.sources import Gaussian
 
 LATENTS = "latents.safetensors"
+LEARNED = "learned_log_inverse_dispersion"
 
 
 def training_set(data: Path, autoencoder: Path | None = None) -> TrainingSet:
@@ -48,8 +49,13 @@ def restore(samples: Tensor, flow: Any) -> Tensor:
 
 
 @torch.no_grad()
-def counts_of(latents: Tensor, totals: np.ndarray, autoencoder: Any, chance: np.random.Generator) -> np.ndarray:
+def counts_of(
+    latents: Tensor, totals: np.ndarray, autoencoder: Any, chance: np.random.Generator, *, learned: bool = False
+) -> np.ndarray:
+    """`learned` takes the dispersions that training left. An autoencoder that was never refitted has no others."""
+    log_r = autoencoder.log_inverse_dispersion.cpu().numpy()
+    log_r = autoencoder.about.get(LEARNED, log_r) if learned else log_r
     mean = autoencoder.decode(
         latents.to(runtime.device()), torch.as_tensor(totals, dtype=torch.float32, device=runtime.device())
     )
-    return draw_counts(mean.cpu().numpy(), autoencoder.log_inverse_dispersion.exp().cpu().numpy(), chance)
+    return draw_counts(mean.cpu().numpy(), np.exp(log_r), chance)

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+from scipy import sparse
 
 from flowsteer.errors import InputError, unknown
 from flowsteer.storage.files import read_json
@@ -77,6 +78,10 @@ class Cells(Description):
         """The counts (or embedding) of some cells, as a new float32 array."""
         return self._split(split).dense(rows)
 
+    def matrix(self, split: str) -> sparse.csr_matrix:
+        """All the counts of a split, in memory, as float32."""
+        return sparse.csr_matrix(self._split(split).csr, (len(self.labels(split)), len(self.genes)), np.float32)
+
     def names(self, split: str) -> list[str]:
         """The cells' names in the user's file."""
         self._split(split)
@@ -86,6 +91,13 @@ class Cells(Description):
         if name not in self._splits:
             raise unknown("split", name, SPLITS)
         return self._splits[name]
+
+
+def as_sparse(counts: np.ndarray) -> sparse.csr_matrix:
+    """SciPy's own conversion goes through pairs of indices, and takes several times as long."""
+    entries, (height, width) = np.flatnonzero(counts != 0), counts.shape
+    starts = np.searchsorted(entries, np.arange(height + 1) * width)
+    return sparse.csr_matrix((counts.ravel()[entries], entries % width, starts), counts.shape, dtype=np.int32)
 
 
 def storable(columns: list[str]) -> list[str]:

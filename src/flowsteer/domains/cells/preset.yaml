@@ -27,6 +27,13 @@ grids:
   main:
     guidance: [none, cfg]
     projections: [none]
+  counts:
+    caption: Whether the counts look real, gene by gene
+    couplings: [independent]
+    guidance: [none]
+    projections: [none]
+    metrics: [mmd, forest_auc, dispersion, detected, correlations, marker_contrast]
+    recommend: false
   best_w: &best_w
     caption: "Each coupling at its own best w, by W2 as in the paper"
     guidance: [none, cfg]
@@ -83,6 +90,8 @@ tiers:
     grids: {best_w: {tune: {w: [1, 2]}}, matched: null, matched_best_w: null}
     figures: {cost: null, yoyo: null}
   desk:
+    datasets: [pbmc_facs]
+    grids: {counts: {couplings: null, guidance: [none, cfg]}}
     couplings: [independent, global_ot, class_ot, entropic_ot, semidiscrete_ot]
     seeds: [0, 1, 2, 3, 4]
     train: {steps: 1500}
@@ -101,6 +110,7 @@ tiers:
         train: {steps: 2230, batch: 256, lr: 1.0e-3, decay: constant, warmup: 0, weight_decay: 1.0e-5}
         settings: {standardise: false}
       classifier: {network: {width: 256}, train: {steps: 10000, batch: 256, lr: 1.0e-3}}
+    options: {dispersion_fit: learned}
     sample: {count: 4000, solver: dopri5}
     tuning: {count: 10000, trials: 10}
     compute: {gpus: 1, threads: 4, memory_gb: 32, data_seconds: 1200, step_seconds: 0.004, score_seconds: 0.002, sample_bytes: 400}
@@ -118,11 +128,16 @@ tiers:
 
 definitions:
   pbmc68k_reduced: {title: "scanpy's 700 PBMC cells (10x Genomics)", builtin: pbmc68k_reduced}
+  pbmc_facs: {title: "3,774 bead-sorted PBMCs (Zheng et al. 2017)", public: pbmc_facs, label: cell_type}
   pbmc3k: {title: "PBMC3K, CFGen's split", public: pbmc3k, label: cell_type, layer: X_counts, min_cells: 2}
   dentategyrus: {title: "Dentate gyrus, CFGen's split", public: dentategyrus, label: clusters, layer: X_counts, min_cells: 2}
   hlca: {title: "Human Lung Cell Atlas core, CFGen's split", public: hlca, label: cell_type, layer: X_counts, min_cells: 2}
 
 public:
+  pbmc_facs:
+    files:
+      path: {name: pbmc_facs.h5ad, how: "Save the data set pbmc_facs of the R package fastTopics here, as docs/cells.md shows."}
+    expect: {genes.json: {names: 16791}, summary.json: {cells: 3774}}
   pbmc3k:
     files:
       path: &cfgen

@@ -50,6 +50,11 @@ class Space:
         logged = np.log1p(counts[:, self._arrays["genes"]] * scale)
         return ((logged - self._arrays["mean"]) @ self._arrays["components"]).astype(np.float32)
 
+    @property
+    def genes(self) -> np.ndarray:
+        """The positions of its variable genes."""
+        return self._arrays["genes"]
+
     def real(self, split: str) -> np.ndarray:
         """The coordinates of this space's own cells, or of the training cells (a stratified 50,000 at most)."""
         return self._stored(split, "points")

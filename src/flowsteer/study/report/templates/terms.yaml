@@ -47,6 +47,8 @@ baseline:
   reference: Real samples scored against other real samples. A perfect model would score about this.
   gaussian: A Gaussian fitted to the training data under each condition. A flow should do better.
   shuffled: Real samples under shuffled conditions, which shows the cost of ignoring the condition.
+  poisson: Poisson counts at each type's mean expression, so cells of a type differ by sampling noise alone.
+  scvi: The variational autoencoder scVI, from scvi-tools with its defaults. Cells of each type are drawn from its prior.
   degraded: The damaged input itself, with no restoration.
   data: The episodes of the training data themselves.
 setting:
@@ -65,6 +67,7 @@ setting:
   initial: Where sampling starts. That is the source, the source weighted by exp(-energy), or both side by side.
   learning: Whether V and the guidance network are trained in turn (staged) or together (joint).
   weight: How much condition-aware OT charges for pairing across conditions. At 0 it is Global Transport.
+  dispersion_fit: Whether each gene's noise is refitted after training (moments), or left as CFGen leaves it (learned).
   ot_batch: The number of points that optimal transport pairs at once.
 metric:
   w2: The 2-Wasserstein distance to real samples. It also rewards shrunken samples, so read it beside the spread.
@@ -80,6 +83,11 @@ metric:
   near_mode: The share of samples within three widths of a mode.
   adherence: The correlation between the condition asked for and that of the nearest training rows.
   classifier_auc: How well a classifier tells generated rows from real ones. At 0.5 it cannot.
+  forest_auc: How well a random forest tells generated cells from real ones, on up to 2,000 variable genes. At 0.5 it cannot.
+  dispersion: How much the 50 most expressed genes vary within a type, over how much they do in real cells.
+  detected: The number of genes with a count in a cell, over that in real cells. Below 1 there are too many zeros.
+  correlations: How well the correlations between genes within a type agree with those in real cells.
+  marker_contrast: How far each type's marker genes stand out from the other cells, over how far they do in real cells.
   memorised: The share of samples that are far nearer to one training point than to the next.
   nearest_ratio: The distance to the nearest training point, over that among training points. Copies give 0.
   network_calls: The network calls that one sample takes. Backward passes are named apart.
