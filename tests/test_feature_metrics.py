@@ -143,6 +143,28 @@ def test_reference_features_are_those_of_the_first_images(tmp_path):
         load_extractor("dinov2", str(tmp_path / "images"))
 
 
+def test_reference_features_go_on_from_the_last_saved_stretch(tmp_path, monkeypatch):
+    def extract(pixels):
+        if sum(seen) == stop_at:
+            raise KeyboardInterrupt
+        seen.append(len(pixels))
+        return pixels.flatten(1)
+
+    monkeypatch.setenv("FLOWSTEER_CHECKPOINT_SECONDS", "0")
+    monkeypatch.setattr("flowsteer.domains.imaging.features.STRETCH", 10)
+    monkeypatch.setattr("flowsteer.domains.imaging.features.load_extractor", lambda *_: extract)
+    prepare(tmp_path / "images", builtin="digits", size=8, channels=1)
+    seen, stop_at, settings = [], 20, {"extractor": "pixels", "limit": 45, "keep": 25}
+    with pytest.raises(KeyboardInterrupt):
+        reference_features(tmp_path / "out", tmp_path / "images", **settings)
+    stop_at = None
+    reference_features(tmp_path / "out", tmp_path / "images", **settings)
+    found, pixels = read_reference(tmp_path / "out"), Images(tmp_path / "images").pixels("train", slice(45)).flatten(1)
+    assert sum(seen) == found.moments.count == 45
+    assert torch.equal(found.kept, pixels[:25])
+    assert torch.allclose(found.moments.scatter / 44, pixels.double().T.cov())
+
+
 @pytest.mark.download
 def test_dinov2_features_agree_with_the_models_own_preprocessing():
     from transformers import AutoImageProcessor
