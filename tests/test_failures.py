@@ -149,7 +149,7 @@ def test_a_metric_that_is_nan_in_one_seed_is_a_fault_of_that_row(study):
 def test_running_out_of_gpu_memory_names_the_settings_to_lower(study, kind, status):
     config = small_toy(**using(kind))
     printed = run_here(study, config, status, break_in(study, kind, error="torch.OutOfMemoryError('no luck')"))
-    assert "Lower `train.micro_batch`" in printed.splitlines()[-1]
+    assert "Lower `gpu_memory_gb`" in printed.splitlines()[-1]
     assert any(map(is_final, study.results.glob("artifacts/*/*"))) == (kind == "network")
 
 
@@ -163,4 +163,4 @@ def test_a_job_is_retried_with_its_log_kept_unless_the_gpu_s_memory_ran_out(stud
     told = (flow.path / "log.txt").read_text().split("Attempt of ")[1:]
     assert ["no luck" in each for each in told] == [True] * attempts
     assert f"Its log: {target.replace('weights.safetensors', 'log.txt')}" in printed
-    assert ("Lower `train.micro_batch`" in printed.splitlines()[-1]) == (attempts == 1)
+    assert ("Lower `gpu_memory_gb`" in printed.splitlines()[-1]) == (attempts == 1)

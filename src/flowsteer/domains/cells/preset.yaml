@@ -137,7 +137,7 @@ public:
   pbmc_facs:
     files:
       path: {name: pbmc_facs.h5ad, how: "Save the data set pbmc_facs of the R package fastTopics here, as docs/cells.md shows."}
-    expect: {genes.json: {names: 16791}, summary.json: {cells: 3774}}
+    expect: {summary.json: {genes_in_file: 16791, cells: 3774}}
   pbmc3k:
     files:
       path: &cfgen

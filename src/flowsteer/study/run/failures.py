@@ -35,8 +35,8 @@ def refusing() -> Iterator[None]:
 def as_refusal(error: BaseException) -> InputError | None:
     if (torch := sys.modules.get("torch")) and isinstance(error, torch.OutOfMemoryError):
         return OutOfGpuMemory(
-            "The GPU's memory ran out. Lower `train.micro_batch` for training or `sample.batch` for sampling, or use "
-            f"a larger card. The cause: {' '.join(str(error).split())[:300]}"
+            "The GPU's memory ran out. Lower `gpu_memory_gb` or `train.micro_batch` for training, or `sample.batch` "
+            f"for sampling, or use a larger card. The cause: {' '.join(str(error).split())[:300]}"
         )
     if not isinstance(error, OSError):
         return error if isinstance(error, InputError) else None
