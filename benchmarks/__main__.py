@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import print_table
 
-GROUPS = ("experiment", "training", "optimisers", "restoration", "transport", "guidance", "planning")
+GROUPS = ("experiment", "training", "optimisers", "restoration", "counts", "transport", "guidance", "planning")
 
 if unknown := set(sys.argv[1:]) - set(GROUPS):
     sys.exit(f"Unknown group {unknown.pop()!r}. Available: {', '.join(GROUPS)}.")

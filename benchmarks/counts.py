@@ -1,7 +1,8 @@
 """From counts to generated cells: the `quick` autoencoder and flow against scVI, which trains until it is as good.
 
 FLOWSTEER_BENCH_CELLS names a file of counts whose types are in `cell_type`. Without it, scanpy's 700 cells are used.
-Neither side is charged for imports, for reading and splitting the file, or for being judged.
+Neither side is charged for imports, for reading and splitting the file, or for being judged. If scVI is given up
+while it still improves, the ratio is only a lower bound.
 """
 
 import math
@@ -17,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scvi  # noqa: F401
+import scvi  # noqa: F401 (imported before its clock starts)
 import torch
 from lightning.pytorch import Callback
 
@@ -100,10 +101,11 @@ class Race(Callback):
 
     def __init__(self, scorer: CellScorer, against: Comparison, ours: Attempt) -> None:
         self.scorer, self.against, self.ours, self.attempts = scorer, against, ours, list[Attempt]()
-        self.started, self.due = time.process_time(), 5.0
+        self.started, self.due, self.epochs = time.process_time(), 5.0, 0
 
     def on_train_epoch_end(self, trainer: Any, plan: Any) -> None:
-        trained, epochs = time.process_time() - self.started, trainer.current_epoch + 1
+        self.epochs = epochs = trainer.current_epoch + 1
+        trained = time.process_time() - self.started
         last = trained > PATIENCE * self.ours.seconds or epochs == trainer.max_epochs
         if epochs < self.due and not last:
             return
@@ -135,5 +137,5 @@ def rows() -> Iterator[Row]:
             race.best(),
             f"{len(against.cells.labels('train')):,} cells of {len(against.cells.genes):,} genes",
         )
-    peer = theirs.name + ("" if theirs.shortfall(ours) <= 1 else " (its best, and worse than ours)")
+    peer = theirs.name + ("" if theirs.shortfall(ours) <= 1 else f" (its best of {race.epochs}, and worse than ours)")
     yield Row(f"counts: training on {size}, and generating", peer, ours.seconds, theirs.seconds, 3)
