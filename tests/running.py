@@ -56,7 +56,7 @@ def small_toy(**settings):
         "network": {"width": 8, "depth": 1},
         "train": {"steps": 5, "batch": 16, "pairs": 16, "warmup": 0},
         "sample": {"count": 16, "steps": 2},
-        "tuning": {"count": 16},
+        "tuning": {"count": 16, "trials": 0},
         **dict.fromkeys(["grids", "tables", "figures", "claims"]),
     }
     return {"tier": "smoke", "experiments": {"mine": experiment | settings}}

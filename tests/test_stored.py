@@ -57,6 +57,8 @@ def test_a_released_study_s_weights_load_and_its_numbers_are_shown(released, cap
 
 def test_keep_retrains_no_released_flow_whose_settings_are_unchanged(released):
     config, weights, before = released.config | {"on_code_change": "keep"}, released.made("train/*/*"), values(released)
+    for experiment in config["experiments"].values():
+        experiment["tuning"] = {"trials": 0}
     run_here(released, config)
     assert released.made("train/*/*") == weights
     assert "kept from older code" in (released.results / "tables/plain.md").read_text()

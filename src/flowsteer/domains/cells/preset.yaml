@@ -86,7 +86,7 @@ tiers:
     helpers: {autoencoder: {train: {steps: 60}}, classifier: {train: {steps: 30}}, weak: {train: {steps: 10}}}
     sample: {steps: 6}
     sweep: {w: [1, 2]}
-    tuning: {trials: 0}
+    tuning: {trials: 4}
     grids: {best_w: {tune: {w: [1, 2]}}, matched: null, matched_best_w: null}
     figures: {cost: null, yoyo: null}
   desk:

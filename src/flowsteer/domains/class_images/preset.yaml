@@ -87,7 +87,7 @@ tiers:
     train: {steps: 150, lr: 1.0e-2, warmup: 10, pairs: 64}
     helpers: {judge: {train: {steps: 80}}, weak: {train: {steps: 10}}, student: {train: {steps: 30, warmup: 0}}}
     sample: {count: 500, steps: 4, batch: 125}
-    tuning: {count: 50, trials: 0}
+    tuning: {count: 50, trials: 4}
     grids: {main: {sweep: {w: [1, 3]}}, best_w: {couplings: [independent], sweep: null, tune: {w: [1, 3]}}, matched: null, interval: null, dopri5: null}
     figures: {cost: null, by_w: null, gap: null, yoyo: null}
   desk:

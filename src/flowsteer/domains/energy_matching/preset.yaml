@@ -44,7 +44,7 @@ tiers:
     train: {steps: 60}
     helpers: {contrast: {train: {steps: 3}, settings: {chain_steps: 20}}}
     sample: {count: 64, steps: 20, trail_samples: 64, trail_times: 6}
-    tuning: {count: 64, trials: 0}
+    tuning: {count: 64, trials: 4}
     sweep: {tau: [0.7]}
   desk:
     seeds: [0, 1, 2, 3, 4]

@@ -126,7 +126,7 @@ tiers:
     train: {steps: 150, batch: 64, pairs: 256}
     helpers: {weak: {train: {steps: 20}}, classifier: {train: {steps: 50}}, student: {train: {steps: 20, batch: 64}}}
     sample: {count: 128}
-    tuning: {count: 64, trials: 0}
+    tuning: {count: 64, trials: 4}
     grids: {main: {sweep: {w: [1, 3], steps: [32]}}, best_w: {tune: {w: [1, 1.25, 1.5, 2, 3, 5, 8]}}, matched: null, matched_best_w: null, ot_batch: null, variants: null, classifier: null}
   desk:
     train: {steps: 2000}

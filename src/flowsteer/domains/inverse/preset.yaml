@@ -123,7 +123,7 @@ tiers:
       pigdm: {scale: [0.5, 1], schedule: score}
       mc: {scale: [1, 100], points: 64}
     tune: {delta: [1, 4]}
-    tuning: {count: 8, trials: 0}
+    tuning: {count: 8, trials: 4}
     sweep: {task: [inpainting]}
     grids: {other_tasks: null, steps: null, one_delta: null, prescribed: {couplings: null, guidance: [none]}}
     figures: {cost: null, figure_13: null, tasks: null}

@@ -83,7 +83,7 @@ tiers:
     options: {episode_steps: 30, mc_form: coupling}
     sample: {count: 3}
     methods: {cov_a: {scale: 1}, mc: {scale: 2}, learned: {scale: 2}}
-    tuning: {count: 3, trials: 0}
+    tuning: {count: 3, trials: 4}
     grids: {transport: {guidance: [mc], projections: [none]}, projections: null}
     figures: {cost: null}
   desk:

@@ -54,7 +54,7 @@ tiers:
     train: {steps: 150, batch: 64, pairs: 128}
     helpers: {classifier: {train: {steps: 60}}, weak: {train: {steps: 10}}}
     sample: {count: 200, steps: 6}
-    tuning: {count: 200, trials: 0}
+    tuning: {count: 200, trials: 4}
     sweep: {w: [1, 2]}
     grids: {best_w: {tune: {w: [1, 2]}}, matched: null, classifier: {tune: {scale: [1, 2], delta: [0.1, 1]}}}
     figures: {adherence: null}

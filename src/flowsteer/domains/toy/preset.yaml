@@ -192,7 +192,7 @@ tiers:
     sample: {count: 128, steps: 6}
     methods: {mc: {points: 128}, contrastive: {points: 128}}
     sweep: {delta: [0.4]}
-    tuning: {count: 64, trials: 0}
+    tuning: {count: 64, trials: 4}
     grids: {main: {projections: null}, projections: null, margin: null, stopping: null, steps: null}
     figures: {figure_3: null, figure_8: {grid: main}}
   desk:
