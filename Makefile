@@ -10,7 +10,7 @@ run: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/pytest -q --numprocesses auto --dist loadfile $(ARGS)
 
-bench: .venv/installed-dev
+bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
 lint: .venv/installed-dev
@@ -31,4 +31,8 @@ reference:
 
 .venv/installed-dev: .venv/installed envs/requirements-dev.txt
 	$(BIN)/pip install --requirement envs/requirements-dev.txt
+	touch $@
+
+.venv/installed-bench: .venv/installed-dev envs/requirements-bench.txt
+	$(BIN)/pip install --requirement envs/requirements-bench.txt
 	touch $@

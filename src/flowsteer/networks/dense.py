@@ -30,7 +30,7 @@ def as_convolution(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 
 def selu(x: Tensor, inplace: bool = False) -> Tensor:
-    """torch's own takes ten times as long on a CPU, for an expm1 whose extra digits no network needs."""
+    """torch's own can take ten times as long on an AMD CPU, for an expm1 whose extra digits no network needs."""
     if not _is_plain(x):
         return functional.selu(x, inplace)
     positive = x.relu()
