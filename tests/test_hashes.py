@@ -49,7 +49,7 @@ SECTIONS = {
     "train": {
         **{"steps": 6, "batch": 8, "ot_batch": 4, "lr": 0.1, "warmup": 3, "decay": "constant", "beta2": 0.5},
         **{"weight_decay": 0.5, "clip": 0.01, "ema": 0.5, "time": "logit_normal", "label_dropout": 0.5},
-        **{"precision": "bf16", "micro_batch": 3, "pairs": 8},
+        **{"precision": "bf16", "micro_batch": 3, "pairs": 8, "optimiser": "muon"},
     },
     "sample": {
         **{"count": 12, "batch": 5, "steps": 3, "solver": "heun", "until": 0.5, "tolerance": 0.1, "precision": "bf16"},

@@ -15,6 +15,7 @@ CONFIG = {
             "seeds": [0],
             "train": {"steps": 300, "lr": "1e-2"},
             "sample": {"count": 256},
+            "tuning": {"trials": 0},
             "figures": None,
         }
     }
