@@ -102,7 +102,10 @@ def test_a_claim_says_what_would_settle_it_and_when_its_effect_is_too_small():
 
     seeds = seeds_to_settle(Estimate(-0.2, 0.2, 3))
     assert remark([0.6, 0.8, 1.0]) == ("inconclusive", f"About {seeds} seeds would settle that.")
-    assert remark([0.6, 0.8, 1.0], errors=[0.1, -0.1, 0]) == ("inconclusive", "Only more test data would settle that.")
+    assert remark([0.6, 0.8, 1.0], errors=[0.1, -0.1, 0]) == (
+        "inconclusive",
+        "Only a larger test set would settle that.",
+    )
     assert remark([1.002, 1.0021, 1.0022]) == ("contradicted", "The effect is too small to matter.")
     assert remark([0.5, 0.51, 0.52]) == ("supported", "")
     assert remark([0.5], [1], errors=[0.01, -0.01, 0]) == ("supported", "It is about one trained model a side.")

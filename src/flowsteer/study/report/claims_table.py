@@ -15,7 +15,7 @@ def claims_table(judged: Sequence[Judged], tier: str) -> Table:
     header = ["claim", "experiment", "verdict", "metric", "claimed", "effect", "interval", "remark"]
     table = Table(f"Verdicts on the claims. Tier: {tier}.", [header], 5)
     table.notes = [
-        "Effects are paired differences, averaged within each seed.",
+        "An effect is the mean of the paired differences within each seed.",
         f"These are {level:.2%} intervals over seeds and test points, widened for the {len(ran)} claims that ran.",
         "A claim is inconclusive if one of its runs diverged, failed, is missing or gave no finite value.",
         "A verdict holds for this tier's data and model sizes, not beyond.",

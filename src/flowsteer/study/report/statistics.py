@@ -112,7 +112,7 @@ def remedy(gap: Estimate, edge: float = 0, level: float = LEVEL) -> str:
     if seeds := seeds_to_settle(gap, edge, level):
         return f"About {seeds} seeds would settle that."
     if seeds_to_settle(replace(gap, shared=0), edge, level):
-        return "Only more test data would settle that."
+        return "Only a larger test set would settle that."
     return "More seeds are unlikely to settle that."
 
 
