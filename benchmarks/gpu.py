@@ -32,8 +32,8 @@ from flowsteer.steering import Problem, Steering
 from flowsteer.training import Batch, train
 
 CLASSES, RATE, EMA, W, SCALE = 1000, 1e-4, 0.9999, 2.0, 1.0
-# Both sides run the same kernels, so the aim is to add next to nothing to them.
-TARGET = 1 / 1.05
+# While both sides run the same kernels, this will not be met.
+TARGET = 2
 AGREEMENT = 0.1
 
 
